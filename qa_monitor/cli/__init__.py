@@ -1,0 +1,39 @@
+"""The `qa-monitor` command. Commands import what they need when they run, so that `--help` is instant."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from qa_monitor import __version__
+from qa_monitor.errors import InputError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"qa-monitor {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _global_options(
+    config: Annotated[Path | None, typer.Option(help="A settings file, in place of DATA_DIR/settings.toml.")] = None,
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    """Watch every CT exam for artefacts."""
+    if config:
+        os.environ["QA_MONITOR_CONFIG"] = str(config)
+
+
+# Commands, in the order that --help shows them
+
+
+def main() -> None:
+    try:
+        app()
+    except InputError as error:
+        sys.exit(f"qa-monitor: {error}")

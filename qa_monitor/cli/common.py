@@ -1,0 +1,67 @@
+"""Options and output that commands share."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from qa_monitor.errors import InputError
+
+if TYPE_CHECKING:
+    from qa_monitor.settings import Settings
+    from qa_monitor.store.database import Database
+
+DataDir = Annotated[Path | None, typer.Option("--data-dir", help="Where the service keeps its data.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on standard output.")]
+
+
+def open_site(data_dir: Path | None) -> tuple["Settings", "Database"]:
+    from qa_monitor.settings import load_settings
+    from qa_monitor.store.database import open_database
+
+    settings = load_settings(data_dir=data_dir)
+    return settings, open_database(settings)
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, allow_nan=False))
+
+
+def print_table(headings: list[str], rows: list[list[str]]) -> None:
+    """Cells stay text: neither markup nor terminal escapes in them take effect."""
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(*headings, box=None, pad_edge=False)
+    for column in table.columns:
+        column.overflow = "fold"
+    for row in rows:
+        table.add_row(*(Text("".join(c if c.isprintable() or c == "\n" else " " for c in cell)) for cell in row))
+    Console().print(table)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
+    """Yields `report(step, done, total)`, which draws on standard error if that is a terminal."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False) as bar:
+        task = bar.add_task("", total=None)
+        yield lambda step, done, total: bar.update(task, description=step, completed=done, total=total)
+
+
+@contextmanager
+def needs_extra(extra: str, feature: str) -> Iterator[None]:
+    """Wraps the imports that only an extra provides."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"{feature} needs the `{extra}` extra ({error.name} is missing). In the checkout: pip install '.[{extra}]'"
+        ) from None

@@ -1,0 +1,1 @@
+"""DICOM files in, stacks of slices in HU out."""

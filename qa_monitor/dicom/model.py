@@ -1,0 +1,148 @@
+"""What the rest of the product knows of DICOM. Nothing here holds pixels or says who the patient is."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import pairwise
+from pathlib import Path
+
+Vector = tuple[float, float, float]
+
+
+@dataclass(frozen=True, slots=True)
+class Scanner:
+    maker: str
+    model: str
+    serial: str
+    station: str
+    software: str
+
+    @property
+    def label(self) -> str:
+        """Also the scanner's identity. The station name counts only where there is no serial number."""
+        which = f"#{self.serial}" if self.serial else f"({self.station})" if self.station else ""
+        return " ".join(filter(None, [self.maker, self.model, which])) or "Unknown scanner"
+
+
+@dataclass(frozen=True, slots=True)
+class Geometry:
+    rows: int
+    columns: int
+    row_spacing_mm: float
+    column_spacing_mm: float
+    along_row: Vector
+    """Direction in the patient in which the column number grows."""
+    along_column: Vector
+
+
+@dataclass(frozen=True, slots=True)
+class Technique:
+    kvp: float | None
+    kernel: str
+    thickness_mm: float | None
+    collimation_mm: float | None
+    pitch: float | None
+    scan_field_mm: float | None
+    """Diameter over which the scanner collected data, which the image may show only a part of."""
+
+
+@dataclass(frozen=True, slots=True)
+class Channel:
+    """What tells one energy of a spectral scan from another, besides the kVp."""
+
+    kev: float | None = None
+    """The energy of a vendor's monoenergetic image."""
+    name: str = ""
+    """The energy bin or detector layer, where one series holds several."""
+
+
+@dataclass(frozen=True, slots=True)
+class PixelSource:
+    """Where a frame's stored values lie and how they are encoded, so that decoding parses no header again."""
+
+    path: Path
+    frame_index: int
+    frames_in_file: int
+    offset: int | None
+    """Of the pixel data's value. None in a deflated file."""
+    transfer_syntax: str
+    rows: int
+    columns: int
+    bits_allocated: int
+    bits_stored: int
+    signed: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    source: PixelSource
+    sop_class_uid: str
+    sop_uid: str
+    position_mm: Vector
+    """Of the first pixel's centre, in the patient."""
+    location_mm: float
+    """Along the slices' normal."""
+    slope: float
+    intercept: float
+    padding: tuple[int, int] | None
+    """The declared range of stored values that are not image."""
+    ctdi_vol_mgy: float | None
+    tube_current_ma: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """Where and when a series was made."""
+
+    study_uid: str
+    series_uid: str
+    scanner: Scanner
+    protocol: str
+    description: str
+    acquired: datetime
+    """On the site's wall clock."""
+    acquired_is_arrival: bool
+    """The headers gave no date, so `acquired` is when the file arrived."""
+
+
+@dataclass(frozen=True, slots=True)
+class Stack:
+    """Parallel slices of one series with one energy and one pass, sorted by position."""
+
+    key: str
+    """Safe in a file name, unique, and the same when a late image joins the stack."""
+    origin: Origin
+    frame_of_reference_uid: str
+    acquisition_number: int | None
+    image_type: tuple[str, ...]
+    geometry: Geometry
+    technique: Technique
+    channel: Channel
+    isocentre: tuple[float, float] | None
+    """(row, column) in pixels, or None where the headers don't say."""
+    lossy: bool
+    burned_in: bool
+    frames: tuple[Frame, ...]
+
+    def runs(self) -> list[range]:
+        """Spans of `frames` with no gap in them. Nothing may filter from one into the next."""
+        steps = [b.location_mm - a.location_mm for a, b in pairwise(self.frames)]
+        usual_mm = sorted(steps)[(len(steps) - 1) // 2] if steps else 0
+        starts = [0, *(i for i, step in enumerate(steps, 1) if step > 1.75 * usual_mm), len(self.frames)]
+        return [range(start, stop) for start, stop in pairwise(starts)]
+
+
+@dataclass(frozen=True, slots=True)
+class NotAssessed:
+    """Files that were set aside. They are in no denominator, and never count as clean."""
+
+    reason: str
+    paths: tuple[Path, ...]
+    series_uid: str = ""
+    origin: Origin | None = None
+    """Known only for CT images, whose exam then shows as not assessed."""
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    stacks: tuple[Stack, ...]
+    not_assessed: tuple[NotAssessed, ...]

@@ -1,0 +1,1 @@
+"""Runs the analysis on workers, and stores what they find."""

@@ -1,0 +1,1 @@
+"""Scheduled reports, and messages to the outside."""

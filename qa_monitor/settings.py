@@ -1,0 +1,101 @@
+"""Settings come from flags, then `QA_MONITOR_*` variables, then a TOML file."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import platformdirs
+import tzlocal
+from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
+
+from qa_monitor.errors import InputError
+
+SETTINGS_FILE = "settings.toml"
+
+
+class Settings(BaseSettings):
+    """Each field's description is its line in docs/settings.md."""
+
+    model_config = SettingsConfigDict(env_prefix="QA_MONITOR_", frozen=True, extra="forbid")
+
+    data_dir: Path = Field(platformdirs.user_data_path("qa-monitor"), description="Holds all that is stored.")
+    database_url: SecretStr | None = Field(None, description="A PostgreSQL URL. Without one, SQLite in `data_dir`.")
+    time_zone: ZoneInfo = Field(
+        default_factory=lambda: ZoneInfo(tzlocal.get_localzone_name() or "UTC"),
+        description="The site's time zone, such as `Europe/Oslo`. Without one, the machine's.",
+    )
+    demo: bool = Field(False, description="Run a made-up site.")
+
+    # Receiving
+    ae_title: str = Field("QA_MONITOR", min_length=1, max_length=16, description="The service's AE title.")
+    dicom_host: str = Field("127.0.0.1", description="Address that the DICOM port listens on.")
+    dicom_port: int = Field(11112, ge=0, le=65535, description="The DICOM port.")
+
+    # Analysis
+    quiet_seconds: float = Field(60, ge=0, description="A series is analysed once no image has come for this long.")
+    workers: PositiveInt | None = Field(None, description="Analysis processes. Without a number, one for each core.")
+    task_seconds: PositiveFloat = Field(300, description="A worker that takes longer over one task is killed.")
+    tries: PositiveInt = Field(3, description="Tries before a series that crashes or hangs a worker is failed.")
+
+    # Web
+    web_host: str = Field("127.0.0.1", description="Address that the web port listens on.")
+    web_port: int = Field(8501, ge=0, le=65535, description="The web port.")
+
+    # Surveillance and reports
+
+    # Spectral maps
+
+    @field_validator("data_dir")
+    @classmethod
+    def _absolute(cls, path: Path) -> Path:
+        return path.expanduser().absolute()
+
+    @property
+    def spool_dir(self) -> Path:
+        return self.data_dir / "spool"
+
+    @property
+    def review_dir(self) -> Path:
+        return self.data_dir / "review"
+
+    @property
+    def model_path(self) -> Path:
+        """Where a model that the site has put to work lies. Without that file the shipped one is used."""
+        return self.data_dir / "model.onnx"
+
+
+def load_settings(config: Path | None = None, **flags: Any) -> Settings:
+    """A flag that is None was not given. Without `config`, `settings.toml` in the data directory is read."""
+    given = _validated("the options or QA_MONITOR_* variables", {k: v for k, v in flags.items() if v is not None})
+    if config is None and "QA_MONITOR_CONFIG" in os.environ:
+        config = Path(os.environ["QA_MONITOR_CONFIG"])
+    if config is None and not (config := given.data_dir / SETTINGS_FILE).exists():
+        return given
+    return _validated(str(config), read_toml(config) | {name: getattr(given, name) for name in given.model_fields_set})
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it with the encoding UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
+
+
+def _validated(source: str, values: dict[str, Any]) -> Settings:
+    try:
+        return Settings(**values)
+    except SettingsError as error:
+        raise InputError(f"In {source}: {error}") from None
+    except ValidationError as error:
+        mistakes = (
+            f"{'.'.join(map(str, e['loc']))}: {'no such setting' if e['type'] == 'extra_forbidden' else e['msg']}"
+            for e in error.errors()
+        )
+        raise InputError(f"In {source}: {'; '.join(mistakes)}") from None

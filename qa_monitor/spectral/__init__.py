@@ -1,0 +1,1 @@
+"""Virtual monochromatic maps from spectral channels."""

@@ -1,0 +1,124 @@
+"""Opening the database."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.resources import files
+from typing import Any
+
+from sqlalchemy import URL, Connection, create_engine, event, exc, inspect, make_url, text
+from sqlalchemy.orm import Session
+
+from qa_monitor.errors import InputError
+from qa_monitor.settings import Settings
+
+SQLITE_FILE = "qa-monitor.sqlite"
+LATEST_REVISION = "0001"
+"""Spares each command the import of Alembic. A test keeps it true."""
+_WRITE_LOCK = 0x51414D01
+
+DatabaseUnavailable = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
+"""The database is down, locked or full: try again later."""
+
+
+class Database:
+    """Connects on first use. Rows stay readable after their session has ended."""
+
+    def __init__(self, url: URL) -> None:
+        self.is_sqlite = url.get_backend_name() == "sqlite"
+        # Parameters can hold study UIDs, and errors get logged.
+        self.engine = create_engine(
+            url,
+            hide_parameters=True,
+            pool_pre_ping=not self.is_sqlite,
+            connect_args={"timeout": 15} if self.is_sqlite else {"connect_timeout": 5},
+        )
+        if self.is_sqlite:
+            event.listen(self.engine, "connect", _configure_sqlite)
+
+    @contextmanager
+    def read(self) -> Iterator[Session]:
+        with Session(self.engine, expire_on_commit=False) as session:
+            if self.is_sqlite:
+                session.execute(text("BEGIN"))
+            yield session
+
+    @contextmanager
+    def write(self) -> Iterator[Session]:
+        """One transaction, committed unless the block raises. Writers take turns on either database: be brief."""
+        with Session(self.engine, expire_on_commit=False) as session, session.begin():
+            session.execute(
+                text("BEGIN IMMEDIATE" if self.is_sqlite else f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})")
+            )
+            yield session
+
+    def migrate(self) -> None:
+        with self.read() as session:
+            if _revision(session.connection()) == LATEST_REVISION:
+                return
+        with self.write() as session:
+            upgrade(session.connection())
+
+
+def connect(settings: Settings) -> Database:
+    """The site's database, untouched so far."""
+    make_data_dir(settings)
+    if settings.database_url is None:
+        return Database(URL.create("sqlite", database=str(settings.data_dir / SQLITE_FILE)))
+    return connect_postgres(settings.database_url.get_secret_value())
+
+
+def connect_postgres(url: str) -> Database:
+    try:
+        if make_url(url).get_backend_name() not in ("postgresql", "postgres"):
+            raise ValueError
+        return Database(make_url(url).set(drivername="postgresql+psycopg"))
+    except (exc.ArgumentError, ValueError):
+        raise InputError("The database URL must look like postgresql://user:password@host/name") from None
+    except ModuleNotFoundError:
+        raise InputError("PostgreSQL needs the `postgres` extra: pip install '.[postgres]'") from None
+
+
+def open_database(settings: Settings) -> Database:
+    """The site's database, migrated to this version."""
+    database = connect(settings)
+    try:
+        database.migrate()
+    except exc.DatabaseError as error:
+        raise InputError(f"The database can't be opened: {' '.join(str(error.orig).split())}") from None
+    return database
+
+
+def make_data_dir(settings: Settings) -> None:
+    try:
+        settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if settings.data_dir.stat().st_mode & 0o077:
+            settings.data_dir.chmod(0o700)
+    except OSError as error:
+        raise InputError(f"The data directory {settings.data_dir} can't be used: {error.strerror}") from None
+
+
+def upgrade(connection: Connection, revision: str = "head") -> None:
+    from alembic import command
+    from alembic.config import Config
+    from alembic.util import CommandError
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(files("qa_monitor.migrations")).replace("%", "%%"))
+    try:
+        command.upgrade(config, revision)
+    except CommandError as error:
+        raise InputError(f"The database was written by a newer QA Monitor. Upgrade this one. ({error})") from None
+
+
+def _revision(connection: Connection) -> str | None:
+    if not inspect(connection).has_table("alembic_version"):
+        return None
+    return connection.scalar(text("SELECT version_num FROM alembic_version"))
+
+
+def _configure_sqlite(connection: sqlite3.Connection, _: Any) -> None:
+    # The driver's own BEGIN comes too late to take the write lock, so `read` and `write` issue theirs.
+    connection.isolation_level = None
+    for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
+        connection.execute(f"PRAGMA {pragma}")

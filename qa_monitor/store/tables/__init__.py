@@ -1,0 +1,3 @@
+"""Importing this package puts every table into `Base.metadata`."""
+
+from qa_monitor.store.tables import exams, site  # noqa: F401

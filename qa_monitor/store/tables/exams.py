@@ -1,0 +1,149 @@
+"""What arrived, and what was found in it."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+
+from sqlalchemy import ForeignKey, Index, UniqueConstraint
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from qa_monitor.clock import utc_now
+from qa_monitor.store.tables.base import Base, Id, Moment
+from qa_monitor.store.tables.site import ProtocolRow, ScannerRow
+
+
+class Measured:
+    """Technique and measures, which a stack has and an exam takes from its first counted stack."""
+
+    kvp: Mapped[float | None]
+    kernel: Mapped[str] = mapped_column(default="")
+    thickness_mm: Mapped[float | None]
+    ctdi_vol_mgy: Mapped[float | None]
+    noise_hu: Mapped[float | None]
+    water_equivalent_diameter_mm: Mapped[float | None]
+    off_centre_mm: Mapped[float | None]
+    above_isocentre_mm: Mapped[float | None]
+
+
+class ExamRow(Measured, Base):
+    """One study on one scanner. All but `on_hold` is derived from its series whenever one is stored."""
+
+    __tablename__ = "exams"
+    __table_args__ = (UniqueConstraint("study_uid", "scanner_id"), Index(None, "scanner_id", "acquired"))
+
+    id: Mapped[Id]
+    study_uid: Mapped[str]
+    scanner_id: Mapped[int] = mapped_column(ForeignKey("scanners.id"))
+    protocol_id: Mapped[int] = mapped_column(ForeignKey("protocols.id"))
+    spelling_id: Mapped[int] = mapped_column(ForeignKey("protocol_spellings.id"), index=True)
+    software: Mapped[str] = mapped_column(default="")
+    acquired: Mapped[datetime] = mapped_column(index=True)
+    acquired_is_arrival: Mapped[bool] = mapped_column(default=False)
+    received: Mapped[Moment] = mapped_column(default=utc_now)
+    is_phantom: Mapped[bool] = mapped_column(default=False)
+    assessed: Mapped[bool] = mapped_column(default=False)
+    flags: Mapped[int] = mapped_column(default=0)
+    """The `Artefact.bit` of each class flagged in a counted stack."""
+    model_version: Mapped[str] = mapped_column(default="")
+    on_hold: Mapped[bool] = mapped_column(default=False)
+
+    scanner: Mapped[ScannerRow] = relationship()
+    protocol: Mapped[ProtocolRow] = relationship()
+    stacks: Mapped[list["StackRow"]] = relationship(viewonly=True, order_by="StackRow.acquired, StackRow.key")
+    not_assessed: Mapped[list["NotAssessedRow"]] = relationship(viewonly=True)
+
+
+class SeriesStatus(StrEnum):
+    WAITING = "waiting"
+    DONE = "done"
+    FAILED = "failed"
+
+
+class SeriesRow(Base):
+    """One spool folder. The row outlasts the folder."""
+
+    __tablename__ = "series"
+
+    id: Mapped[Id]
+    key: Mapped[str] = mapped_column(unique=True)
+    """The folder's name."""
+    uid: Mapped[str] = mapped_column(default="")
+    study_uid: Mapped[str] = mapped_column(default="", index=True)
+    status: Mapped[str] = mapped_column(default=SeriesStatus.WAITING, index=True)
+    reason: Mapped[str] = mapped_column(default="")
+    """Why it failed."""
+    tries: Mapped[int] = mapped_column(default=0)
+    images: Mapped[int] = mapped_column(default=0)
+    image_digests: Mapped[bytes] = mapped_column(default=b"", deferred=True)
+    """Eight bytes for each image ever accepted, so that one sent again after the originals went counts once."""
+    updated: Mapped[Moment] = mapped_column(default=utc_now)
+    originals_gone: Mapped[bool] = mapped_column(default=False, index=True)
+
+
+class StackRow(Measured, Base):
+    __tablename__ = "stacks"
+
+    id: Mapped[Id]
+    key: Mapped[str] = mapped_column(unique=True)
+    series_id: Mapped[int] = mapped_column(ForeignKey("series.id", ondelete="CASCADE"), index=True)
+    exam_id: Mapped[int] = mapped_column(ForeignKey("exams.id", ondelete="CASCADE"), index=True)
+    spelling_id: Mapped[int] = mapped_column(ForeignKey("protocol_spellings.id"))
+    description: Mapped[str] = mapped_column(default="")
+    acquired: Mapped[datetime]
+    acquired_is_arrival: Mapped[bool] = mapped_column(default=False)
+    acquisition_number: Mapped[int | None]
+    slices: Mapped[int]
+    first_location_mm: Mapped[float] = mapped_column(default=0)
+    last_location_mm: Mapped[float] = mapped_column(default=0)
+    field_mm: Mapped[float] = mapped_column(default=0)
+    collimation_mm: Mapped[float | None]
+    kev: Mapped[float | None]
+    derived: Mapped[bool] = mapped_column(default=False)
+    lossy: Mapped[bool] = mapped_column(default=False)
+    is_phantom: Mapped[bool] = mapped_column(default=False)
+    water_hu: Mapped[float | None]
+    counted: Mapped[bool] = mapped_column(default=False)
+    """The one reconstruction that stands for its acquisition in every rate."""
+    ring_profile: Mapped[bytes | None] = mapped_column(deferred=True)
+    review_images_from: Mapped[Moment | None] = mapped_column(index=True)
+    """When its review file was written. None where there is none, or it has expired."""
+
+    series: Mapped[SeriesRow] = relationship()
+    exam: Mapped[ExamRow] = relationship()
+    results: Mapped[list["ResultRow"]] = relationship(
+        cascade="all, delete-orphan", passive_deletes=True, order_by="ResultRow.id"
+    )
+
+    @property
+    def result(self) -> "ResultRow":
+        """The result that counts."""
+        return next(result for result in self.results if result.counts)
+
+
+class ResultRow(Base):
+    """One model's findings in one stack."""
+
+    __tablename__ = "results"
+    __table_args__ = (UniqueConstraint("stack_id", "model_version"),)
+
+    id: Mapped[Id]
+    stack_id: Mapped[int] = mapped_column(ForeignKey("stacks.id", ondelete="CASCADE"))
+    model_version: Mapped[str]
+    counts: Mapped[bool] = mapped_column(default=True)
+    """False for a second opinion from `reanalyze`."""
+    analysed: Mapped[Moment] = mapped_column(default=utc_now)
+    flags: Mapped[int]
+    findings: Mapped[dict[str, Any]]
+    """By class: the fields of a `Finding`."""
+
+
+class NotAssessedRow(Base):
+    __tablename__ = "not_assessed"
+
+    id: Mapped[Id]
+    series_id: Mapped[int] = mapped_column(ForeignKey("series.id", ondelete="CASCADE"), index=True)
+    exam_id: Mapped[int | None] = mapped_column(ForeignKey("exams.id", ondelete="CASCADE"), index=True)
+    files: Mapped[int]
+    reason: Mapped[str]
+
+    series: Mapped[SeriesRow] = relationship()

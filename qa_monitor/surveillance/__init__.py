@@ -1,0 +1,1 @@
+"""The one place that counts: prevalence, control charts and alerts."""

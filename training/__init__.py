@@ -1,0 +1,1 @@
+"""Simulation, training and calibration. Needs the `train` extra."""
