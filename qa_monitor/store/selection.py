@@ -1,0 +1,86 @@
+"""What is counted, and in which exams."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import date, datetime, time
+from enum import StrEnum
+
+from sqlalchemy import ColumnElement, select
+
+from qa_monitor.artefacts.results import Artefact
+from qa_monitor.errors import InputError
+from qa_monitor.store.tables.exams import ExamRow
+from qa_monitor.store.tables.site import COUNTED_STATES, ScannerRow
+from qa_monitor.store.tables.tallies import TallyRow
+
+
+class Group(StrEnum):
+    ANY = "any"
+    AVOIDABLE = "avoidable"
+    EXPECTED = "expected"
+
+    @property
+    def label(self) -> str:
+        return {"any": "Any artefact", "avoidable": "Avoidable by staff", "expected": "Expected"}[self]
+
+
+Target = Artefact | Group
+TARGETS: dict[str, Target] = {target.value: target for target in (*Group, *Artefact)}
+
+USUALLY_EXPECTED = frozenset({Artefact.METAL})
+"""Until a reviewer says otherwise, metal is taken for an implant."""
+
+
+def bits(artefacts: Iterable[Artefact]) -> int:
+    return sum(artefact.bit for artefact in set(artefacts))
+
+
+def artefacts_in(flags: int) -> frozenset[Artefact]:
+    return frozenset(artefact for artefact in Artefact if flags & artefact.bit)
+
+
+def mask(target: Target, expected: int = bits(USUALLY_EXPECTED)) -> int:
+    """The classes that count for a target. A ring is the scanner's fault, so neither avoidable nor expected."""
+    match target:
+        case Group.ANY:
+            return bits(Artefact)
+        case Group.AVOIDABLE:
+            return bits(Artefact) & ~expected & ~Artefact.RING.bit
+        case Group.EXPECTED:
+            return expected & ~Artefact.RING.bit
+        case _:
+            return target.bit
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Exams by day of acquisition, both ends included. What is left out does not narrow it."""
+
+    first: date | None = None
+    last: date | None = None
+    scanner_ids: tuple[int, ...] = ()
+    protocol_ids: tuple[int, ...] = ()
+    phantoms: bool = False
+    """Phantoms in place of patients."""
+
+    def __post_init__(self) -> None:
+        if self.first and self.last and self.first > self.last:
+            raise InputError(f"The first day, {self.first}, is after the last, {self.last}.")
+
+    def where(self, table: type[ExamRow] | type[TallyRow]) -> list[ColumnElement[bool]]:
+        """All of the selection but its days."""
+        ignored = select(ScannerRow.id).where(ScannerRow.state.not_in(COUNTED_STATES))
+        clauses = [table.is_phantom == self.phantoms, table.scanner_id.not_in(ignored)]
+        if self.scanner_ids:
+            clauses.append(table.scanner_id.in_(self.scanner_ids))
+        if self.protocol_ids:
+            clauses.append(table.protocol_id.in_(self.protocol_ids))
+        return clauses
+
+    def exams(self) -> list[ColumnElement[bool]]:
+        clauses = self.where(ExamRow)
+        if self.first:
+            clauses.append(ExamRow.acquired >= datetime.combine(self.first, time.min))
+        if self.last:
+            clauses.append(ExamRow.acquired <= datetime.combine(self.last, time.max))
+        return clauses
