@@ -9,11 +9,31 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "destinations",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("url", sa.Text(), nullable=False),
+        sa.Column("gets_alerts", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_destinations")),
+        sa.UniqueConstraint("name", name=op.f("uq_destinations_name")),
+    )
+    op.create_table(
         "protocols",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_protocols")),
         sa.UniqueConstraint("name", name=op.f("uq_protocols_name")),
+    )
+    op.create_table(
+        "report_schedules",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("period", sa.Text(), nullable=False),
+        sa.Column("scanner_ids", sa.JSON(), nullable=False),
+        sa.Column("destination_ids", sa.JSON(), nullable=False),
+        sa.Column("next_first", sa.Date(), nullable=False),
+        sa.Column("removed", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_report_schedules")),
     )
     op.create_table(
         "scanners",
@@ -51,6 +71,31 @@ def upgrade() -> None:
     op.create_index(op.f("ix_series_status"), "series", ["status"], unique=False)
     op.create_index(op.f("ix_series_study_uid"), "series", ["study_uid"], unique=False)
     op.create_table(
+        "alerts",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("scanner_ids", sa.JSON(), nullable=False),
+        sa.Column("protocol_id", sa.Integer(), nullable=True),
+        sa.Column("artefact", sa.Text(), nullable=True),
+        sa.Column("message", sa.Text(), nullable=False),
+        sa.Column("advice", sa.Text(), nullable=False),
+        sa.Column("since", sa.DateTime(), nullable=False),
+        sa.Column("latest", sa.DateTime(), nullable=False),
+        sa.Column("opened", sa.DateTime(), nullable=False),
+        sa.Column("notified", sa.Boolean(), nullable=False),
+        sa.Column("closed", sa.DateTime(), nullable=True),
+        sa.Column("closed_by", sa.Text(), nullable=False),
+        sa.Column("action", sa.Text(), nullable=False),
+        sa.Column("new_normal", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["protocol_id"], ["protocols.id"], name=op.f("fk_alerts_protocol_id"), ondelete="SET NULL"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_alerts")),
+    )
+    op.create_index(op.f("ix_alerts_closed"), "alerts", ["closed"], unique=False)
+    op.create_index(op.f("ix_alerts_key"), "alerts", ["key"], unique=False)
+    op.create_table(
         "protocol_spellings",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("text", sa.Text(), nullable=False),
@@ -60,6 +105,67 @@ def upgrade() -> None:
         sa.UniqueConstraint("text", name=op.f("uq_protocol_spellings_text")),
     )
     op.create_index(op.f("ix_protocol_spellings_protocol_id"), "protocol_spellings", ["protocol_id"], unique=False)
+    op.create_table(
+        "reports",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("schedule_id", sa.Integer(), nullable=True),
+        sa.Column("title", sa.Text(), nullable=False),
+        sa.Column("first", sa.Date(), nullable=False),
+        sa.Column("last", sa.Date(), nullable=False),
+        sa.Column("written", sa.DateTime(), nullable=False),
+        sa.Column("summary", sa.Text(), nullable=False),
+        sa.Column("csv", sa.LargeBinary(), nullable=False),
+        sa.Column("pdf", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["schedule_id"], ["report_schedules.id"], name=op.f("fk_reports_schedule_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_reports")),
+        sa.UniqueConstraint("schedule_id", "first", name=op.f("uq_reports_schedule_id_first")),
+    )
+    op.create_table(
+        "service_events",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("scanner_id", sa.Integer(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("happened", sa.DateTime(), nullable=False),
+        sa.Column("note", sa.Text(), nullable=False),
+        sa.Column("software", sa.Text(), nullable=True),
+        sa.Column("entered_by", sa.Text(), nullable=False),
+        sa.Column("accepted", sa.DateTime(), nullable=True),
+        sa.Column("accepted_by", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["scanner_id"], ["scanners.id"], name=op.f("fk_service_events_scanner_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_service_events")),
+    )
+    op.create_index(op.f("ix_service_events_scanner_id"), "service_events", ["scanner_id"], unique=False)
+    op.create_table(
+        "tallies",
+        sa.Column("span", sa.Text(), nullable=False),
+        sa.Column("start", sa.Date(), nullable=False),
+        sa.Column("scanner_id", sa.Integer(), nullable=False),
+        sa.Column("protocol_id", sa.Integer(), nullable=False),
+        sa.Column("is_phantom", sa.Boolean(), nullable=False),
+        sa.Column("model_version", sa.Text(), nullable=False),
+        sa.Column("exams", sa.Integer(), nullable=False),
+        sa.Column("assessed", sa.Integer(), nullable=False),
+        sa.Column("flagged_any", sa.Integer(), nullable=False),
+        sa.Column("flagged_avoidable", sa.Integer(), nullable=False),
+        sa.Column("flagged_expected", sa.Integer(), nullable=False),
+        sa.Column("flagged_ring", sa.Integer(), nullable=False),
+        sa.Column("flagged_metal", sa.Integer(), nullable=False),
+        sa.Column("flagged_beam_hardening", sa.Integer(), nullable=False),
+        sa.Column("flagged_photon_starvation", sa.Integer(), nullable=False),
+        sa.Column("flagged_motion", sa.Integer(), nullable=False),
+        sa.Column("flagged_truncation", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["protocol_id"], ["protocols.id"], name=op.f("fk_tallies_protocol_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["scanner_id"], ["scanners.id"], name=op.f("fk_tallies_scanner_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint(
+            "span", "start", "scanner_id", "protocol_id", "is_phantom", "model_version", name=op.f("pk_tallies")
+        ),
+        sqlite_with_rowid=False,
+    )
+    op.create_index(op.f("ix_tallies_scanner_id_span_start"), "tallies", ["scanner_id", "span", "start"], unique=False)
     op.create_table(
         "exams",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -94,6 +200,35 @@ def upgrade() -> None:
     op.create_index(op.f("ix_exams_scanner_id_acquired"), "exams", ["scanner_id", "acquired"], unique=False)
     op.create_index(op.f("ix_exams_spelling_id"), "exams", ["spelling_id"], unique=False)
     op.create_table(
+        "outbox",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("destination_id", sa.Integer(), nullable=False),
+        sa.Column("title", sa.Text(), nullable=False),
+        sa.Column("body", sa.Text(), nullable=False),
+        sa.Column("report_id", sa.Integer(), nullable=True),
+        sa.Column("written", sa.DateTime(), nullable=False),
+        sa.Column("due", sa.DateTime(), nullable=True),
+        sa.Column("tries", sa.Integer(), nullable=False),
+        sa.Column("sent", sa.DateTime(), nullable=True),
+        sa.Column("error", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["destination_id"], ["destinations.id"], name=op.f("fk_outbox_destination_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(["report_id"], ["reports.id"], name=op.f("fk_outbox_report_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_outbox")),
+    )
+    op.create_index(op.f("ix_outbox_destination_id"), "outbox", ["destination_id"], unique=False)
+    op.create_index(op.f("ix_outbox_due"), "outbox", ["due"], unique=False)
+    op.create_table(
+        "alert_exams",
+        sa.Column("alert_id", sa.Integer(), nullable=False),
+        sa.Column("exam_id", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(["alert_id"], ["alerts.id"], name=op.f("fk_alert_exams_alert_id"), ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["exam_id"], ["exams.id"], name=op.f("fk_alert_exams_exam_id"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("alert_id", "exam_id", name=op.f("pk_alert_exams")),
+    )
+    op.create_index(op.f("ix_alert_exams_exam_id"), "alert_exams", ["exam_id"], unique=False)
+    op.create_table(
         "not_assessed",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("series_id", sa.Integer(), nullable=False),
@@ -108,6 +243,36 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_not_assessed_exam_id"), "not_assessed", ["exam_id"], unique=False)
     op.create_index(op.f("ix_not_assessed_series_id"), "not_assessed", ["series_id"], unique=False)
+    op.create_table(
+        "review_draws",
+        sa.Column("exam_id", sa.Integer(), nullable=False),
+        sa.Column("drawn", sa.DateTime(), nullable=False),
+        sa.Column("flagged", sa.Boolean(), nullable=False),
+        sa.Column("chance", sa.Double(), nullable=False),
+        sa.Column("chosen", sa.Boolean(), nullable=False),
+        sa.Column("place", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["exam_id"], ["exams.id"], name=op.f("fk_review_draws_exam_id"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("exam_id", name=op.f("pk_review_draws")),
+    )
+    op.create_index(op.f("ix_review_draws_chosen_drawn"), "review_draws", ["chosen", "drawn"], unique=False)
+    op.create_table(
+        "reviews",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("exam_id", sa.Integer(), nullable=False),
+        sa.Column("reviewer", sa.Text(), nullable=False),
+        sa.Column("reviewed", sa.DateTime(), nullable=False),
+        sa.Column("flags", sa.Integer(), nullable=False),
+        sa.Column("present", sa.Integer(), nullable=False),
+        sa.Column("expected", sa.Integer(), nullable=False),
+        sa.Column("comment", sa.Text(), nullable=False),
+        sa.Column("current", sa.Boolean(), nullable=False),
+        sa.Column("undone", sa.DateTime(), nullable=True),
+        sa.Column("undone_by", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["exam_id"], ["exams.id"], name=op.f("fk_reviews_exam_id"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_reviews")),
+    )
+    op.create_index(op.f("ix_reviews_exam_id"), "reviews", ["exam_id"], unique=False)
+    op.create_index(op.f("ix_reviews_reviewed"), "reviews", ["reviewed"], unique=False)
     op.create_table(
         "stacks",
         sa.Column("id", sa.Integer(), nullable=False),
