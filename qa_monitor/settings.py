@@ -3,12 +3,12 @@
 import os
 import tomllib
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
 import platformdirs
 import tzlocal
-from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, ValidationError, field_validator
+from pydantic import Field, FilePath, HttpUrl, PositiveFloat, PositiveInt, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from qa_monitor.errors import InputError
@@ -43,6 +43,18 @@ class Settings(BaseSettings):
     # Web
     web_host: str = Field("127.0.0.1", description="Address that the web port listens on.")
     web_port: int = Field(8501, ge=0, le=65535, description="The web port.")
+    web_url: HttpUrl | None = Field(None, description="The dashboard's address as users type it; used in links.")
+    web_tls_certificate: FilePath | None = Field(None, description="A PEM certificate chain, to serve HTTPS.")
+    web_tls_key: FilePath | None = Field(None, description="Its private key, if that is a file of its own.")
+    login_hours: PositiveFloat = Field(12, description="How long a login lasts.")
+    oidc_issuer: HttpUrl | None = Field(None, description="The OpenID Connect provider's issuer URL.")
+    oidc_client_id: str = Field("qa-monitor", description="The client ID registered with the provider.")
+    oidc_client_secret: SecretStr | None = Field(None, description="The client's secret.")
+    oidc_scopes: str = Field("openid profile email", description="The scopes to ask for.")
+    oidc_groups_claim: str = Field("groups", description="The ID token's claim that lists a person's groups.")
+    oidc_roles: dict[str, Literal["viewer", "reviewer", "administrator"]] = Field(
+        {}, description="The role of each group. People in none of them can't log in."
+    )
 
     # Surveillance and reports
 
@@ -52,6 +64,12 @@ class Settings(BaseSettings):
     @classmethod
     def _absolute(cls, path: Path) -> Path:
         return path.expanduser().absolute()
+
+    @property
+    def dashboard_url(self) -> str:
+        """Where links to the dashboard begin, without the last slash."""
+        scheme = "https" if self.web_tls_certificate else "http"
+        return str(self.web_url or f"{scheme}://localhost:{self.web_port}").rstrip("/")
 
     @property
     def spool_dir(self) -> Path:

@@ -1,0 +1,1 @@
+"""Who gets in: addresses, logins and tokens."""

@@ -1,0 +1,54 @@
+"""The frame around every page."""
+
+import streamlit as st
+
+from qa_monitor import __version__
+from qa_monitor.dashboard import frame, ui
+from qa_monitor.dashboard.access.visitors import AT_THIS_MACHINE
+from qa_monitor.dashboard.pages import overview
+from qa_monitor.dashboard.site import Site
+from qa_monitor.dashboard.templating import ASSETS
+from qa_monitor.errors import InputError
+from qa_monitor.store.database import DatabaseUnavailable
+
+PAGES = {
+    "Overview": (overview.show, "monitor_heart"),
+}
+
+
+def show(site: Site) -> None:
+    frame.enter(site)
+    st.set_page_config(page_icon=ASSETS / "icon.svg", layout="wide", initial_sidebar_state=210)
+    page = st.navigation(
+        [
+            st.Page(draw, title=title, icon=f":material/{icon}:", url_path=title.lower())
+            for title, (draw, icon) in PAGES.items()
+        ]
+    )
+    st.set_page_config(page_title=f"{page.title} · QA Monitor")
+    st.logo(ASSETS / "logo.svg", icon_image=ASSETS / "icon.svg", size="large")
+    st.html(ASSETS / "pages.css")
+    with st.container(key="frame"):
+        st.html(f"<script>{(ASSETS / 'links.js').read_text()}</script>", unsafe_allow_javascript=True)
+        if site.settings.demo:
+            ui.show("demo")
+    visitor = frame.visitor()
+    with st.sidebar:
+        ui.show("sidebar", visitor=visitor, logged_in=visitor is not AT_THIS_MACHINE, version=__version__)
+    if message := st.session_state.pop("done", None):
+        st.toast(message, icon=":material/check:")
+    with ui.mistakes():
+        page.run()
+
+
+def explain_error(error: Exception) -> bool:
+    """What the visitor sees in place of a traceback."""
+    if isinstance(error, frame.LoggedOut):
+        ui.show("logged_out")
+    elif isinstance(error, InputError):
+        ui.notice(str(error), "bad")
+    elif isinstance(error, DatabaseUnavailable):
+        ui.notice("The database is not answering. Images are still received. Try again in a moment.", "bad")
+    else:
+        ui.notice("This page failed. The service's log has the cause.", "bad")
+    return True

@@ -1,0 +1,68 @@
+"""What a page knows: the site, who is looking, and how to change something on their behalf."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from datetime import date, datetime
+
+import streamlit as st
+
+from qa_monitor.clock import utc_now, wall_clock
+from qa_monitor.dashboard.access import visitors
+from qa_monitor.dashboard.site import Site
+from qa_monitor.errors import InputError
+from qa_monitor.store import audit
+from qa_monitor.store.database import Session
+from qa_monitor.store.roles import Role
+
+
+class LoggedOut(Exception):
+    """The login ended while the page was open."""
+
+
+def enter(site: Site) -> None:
+    st.session_state["site"] = site
+
+
+def site() -> Site:
+    return st.session_state["site"]
+
+
+def now() -> datetime:
+    """On the site's wall clock."""
+    return wall_clock(utc_now(), site().settings.time_zone)
+
+
+def today() -> date:
+    return now().date()
+
+
+def visitor() -> visitors.Visitor:
+    """Looked up afresh each time, because a websocket outlives a logout or a change of role."""
+    if (found := visitors.by_cookie(site(), st.context.cookies)) is None:
+        raise LoggedOut
+    return found
+
+
+def may(role: Role) -> bool:
+    return visitor().may(role)
+
+
+def read() -> AbstractContextManager[Session]:
+    return site().db.read()
+
+
+@contextmanager
+def change(role: Role, action: str, detail: str = "") -> Iterator[Session]:
+    """A transaction for those who hold the role. The audit log gets its line in the same one."""
+    who = visitor()
+    if not who.may(role):
+        raise InputError(f"That needs the {role} role.")
+    with site().db.write() as session:
+        yield session
+        audit.record(session, who.name, action, detail)
+
+
+def record(role: Role, action: str, detail: str = "") -> None:
+    """`change` for what happens outside the database. Call it first."""
+    with change(role, action, detail):
+        pass

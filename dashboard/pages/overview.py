@@ -1,0 +1,7 @@
+"""Is anything wrong?"""
+
+from qa_monitor.dashboard import ui
+
+
+def show() -> None:
+    ui.title("Overview")

@@ -1,0 +1,86 @@
+"""The pages' building blocks.
+
+Streamlit reads nearly every string as Markdown, which no escaping fully switches off. So text from a header or a user
+goes only through these functions, or into a drop-down's options, an input's value or a chart.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, Literal
+
+import streamlit as st
+from markupsafe import Markup
+
+from qa_monitor.dashboard.templating import render
+from qa_monitor.errors import InputError
+
+Tone = Literal["good", "warn", "bad", "info", "quiet"]
+
+
+def show(template: str, /, **values: Any) -> None:
+    st.html(str(render(template, **values)))
+
+
+def title(text: str, note: object = "") -> None:
+    _put('<div class="qa-title"><h1>{}</h1><p>{}</p></div>', text, note)
+
+
+def heading(text: str, note: object = "") -> None:
+    _put('<div class="qa-heading"><h2>{}</h2><p>{}</p></div>', text, note)
+
+
+def text(words: object, *, quiet: bool = False) -> None:
+    _put('<p class="qa-text {}">{}</p>', "qa-quiet" if quiet else "", words)
+
+
+def notice(words: object, tone: Tone = "info") -> None:
+    _put('<div class="qa-notice qa-{}" role="status"><span>{}</span></div>', tone, words)
+
+
+def table(rows: Sequence[Mapping[str, object]], *, empty: str = "None.") -> None:
+    """The keys are the headings."""
+    if rows:
+        show("table", rows=rows)
+    else:
+        text(empty, quiet=True)
+
+
+def facts(values: Mapping[str, object]) -> None:
+    show("facts", values=values)
+
+
+def link(words: object, href: str) -> Markup:
+    """To another page of the dashboard, without loading it afresh."""
+    return Markup('<a class="qa-link" href="{}">{}</a>').format(href, words)
+
+
+def badge(words: object, tone: Tone) -> Markup:
+    """Each tone has a sign of its own, so colour never carries the meaning alone."""
+    return Markup('<span class="qa-badge qa-{}">{}</span>').format(tone, words)
+
+
+def joined(parts: Sequence[object], between: str = " ") -> Markup:
+    return Markup(between).join(parts)
+
+
+def chart(drawing: Any) -> None:
+    st.altair_chart(drawing, width="stretch")
+
+
+@contextmanager
+def mistakes() -> Iterator[None]:
+    """Shows an `InputError` here, and lets the rest of the page follow."""
+    try:
+        yield
+    except InputError as error:
+        notice(str(error), "bad")
+
+
+def done(message: str) -> None:
+    """Draws the page again after a change, and says what happened. The message is Markdown."""
+    st.session_state["done"] = message
+    st.rerun()
+
+
+def _put(html: str, *values: object) -> None:
+    st.html(str(Markup(html).format(*values)))

@@ -1,0 +1,112 @@
+"""Controls whose state is the page's address, so that any view can be bookmarked or sent to a colleague."""
+
+from collections.abc import Mapping, Sequence
+from datetime import date, timedelta
+from typing import Any, TypeVar
+from urllib.parse import urlencode
+
+import streamlit as st
+
+from qa_monitor.errors import InputError
+
+T = TypeVar("T")
+
+EARLIEST, LATEST = date(1970, 1, 1), date(2200, 1, 1)
+
+
+def to(page: str, **query: object) -> str:
+    """A page's address. None is left out, and `from_` stands for `from`."""
+    given = {name.rstrip("_"): value for name, value in query.items() if value is not None}
+    return f"/{page}?{urlencode(given)}".rstrip("?")
+
+
+def here(page: str, **changes: object) -> str:
+    return to(page, **(st.query_params.to_dict() | changes))
+
+
+def put(name: str, value: object) -> None:
+    if value is None or value == "":
+        st.query_params.pop(name, None)
+    else:
+        st.query_params[name] = str(value)
+
+
+def number(name: str) -> int | None:
+    text = st.query_params.get(name, "")
+    return int(text) if text.isdecimal() and len(text) < 10 else None
+
+
+def choice(
+    label: str, name: str, options: Mapping[T, str], *, default: T | None = None, blank: str = "All"
+) -> T | None:
+    """A drop-down of `{value: text}`. Without a default it can be cleared, and then gives None."""
+    return st.selectbox(
+        label,
+        list(options),
+        index=None if default is None else 0,
+        format_func=options.__getitem__,
+        placeholder=blank,
+        **_bound(name, _option(name, list(options), default)),
+    )
+
+
+def switch(label: str, name: str, options: Mapping[T, str], *, hide_label: bool = False) -> T:
+    """A row of buttons. The first is the default."""
+    values = list(options)
+    chosen = st.segmented_control(
+        label,
+        values,
+        required=True,
+        format_func=options.__getitem__,
+        label_visibility="collapsed" if hide_label else "visible",
+        **_bound(name, _option(name, values, values[0])),
+    )
+    return values[0] if chosen is None else chosen
+
+
+def tabs(name: str, titles: Sequence[str]) -> str:
+    """Unlike `st.tabs`, only the chosen one gets computed."""
+    by_slug = {title.lower().replace(" ", "-"): title for title in titles}
+    return by_slug[switch(name, name, by_slug, hide_label=True)]
+
+
+def search(label: str, name: str, *, placeholder: str = "") -> str:
+    value = st.query_params.get(name, "")
+    typed = st.text_input(label, max_chars=200, placeholder=placeholder, **_bound(name, value))
+    return "".join(filter(str.isprintable, typed or "")).strip()
+
+
+def day(label: str, name: str, default: date | None = None) -> date | None:
+    try:
+        value = date.fromisoformat(st.query_params[name]) if name in st.query_params else default
+        if value and not EARLIEST <= value <= LATEST:
+            raise ValueError
+    except ValueError:
+        raise InputError(f"In the address, “{name}” must be a date such as 2026-01-31.") from None
+    return st.date_input(label, None, EARLIEST, LATEST, format="YYYY-MM-DD", **_bound(name, value))
+
+
+def period(until: date, days: int) -> tuple[date, date]:
+    """First and last day; by default the `days` up to `until`."""
+    usual_first = until - timedelta(days=days - 1)
+    first, last = day("From", "from", usual_first) or usual_first, day("To", "to", until) or until
+    if first > last:
+        raise InputError("The period ends before it begins.")
+    return first, last
+
+
+def _option(name: str, values: Sequence[T], default: T | None) -> T | None:
+    if name not in st.query_params:
+        return default
+    for value in values:
+        if str(value) == st.query_params[name]:
+            return value
+    # Dropping the filter instead would show other numbers under the same link.
+    raise InputError(f"The address names a {name} that does not exist, or no longer does.")
+
+
+def _bound(name: str, value: object) -> dict[str, Any]:
+    # Streamlit's own `bind` puts labels into the address, and renaming a scanner would then break links.
+    key = f"url_{name}"
+    st.session_state[key] = value
+    return {"key": key, "on_change": lambda: put(name, st.session_state[key])}

@@ -1,0 +1,33 @@
+"""Everything on the web port, put together."""
+
+from fastapi import FastAPI
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp, Lifespan
+
+from qa_monitor import __version__
+from qa_monitor.dashboard import api
+from qa_monitor.dashboard.access import login, oidc
+from qa_monitor.dashboard.access.guard import Guard, database_unavailable
+from qa_monitor.dashboard.access.visitors import has_login
+from qa_monitor.dashboard.site import Site
+from qa_monitor.dashboard.templating import ASSETS
+from qa_monitor.store.database import DatabaseUnavailable
+
+
+def web_app(site: Site, pages: ASGIApp, lifespan: Lifespan[FastAPI] | None = None) -> FastAPI:
+    app = FastAPI(
+        routes=[*login.routes(site), *(oidc.routes(site) if site.settings.oidc_issuer else [])],
+        exception_handlers=dict.fromkeys(DatabaseUnavailable, database_unavailable),
+        lifespan=lifespan,
+        openapi_url=None,
+    )
+
+    @app.get("/health")
+    def health() -> dict[str, object]:
+        return {"status": "ok", "version": __version__, "login": has_login(site)}
+
+    app.mount("/api", api.api_app(site))
+    app.mount("/assets", StaticFiles(directory=ASSETS))
+    app.mount("/", pages)
+    app.add_middleware(Guard, site)
+    return app

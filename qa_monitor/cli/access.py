@@ -1,0 +1,125 @@
+"""Accounts and API tokens."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from qa_monitor.cli.common import AsJson, DataDir, open_site, print_json, print_table
+from qa_monitor.store.roles import Role
+
+users = typer.Typer(no_args_is_help=True, help="Manage the dashboard's local accounts.")
+tokens = typer.Typer(no_args_is_help=True, help="Manage tokens for the API and /metrics.")
+
+WHO = "command line"
+
+
+@users.command("add")
+def add_user(
+    name: str, role: Annotated[Role, typer.Option(help="What the account may do.")], data_dir: DataDir = None
+) -> None:
+    """Add an account. The password is asked for, or read from a pipe."""
+    from qa_monitor.store import accounts, audit
+
+    _, db = open_site(data_dir)
+    password_hash = _new_password_hash()
+    with db.write() as session:
+        accounts.add_user(session, name, role, password_hash)
+        audit.record(session, WHO, "added an account", f"{name}, {role}")
+
+
+@users.command("password")
+def set_password(name: str, data_dir: DataDir = None) -> None:
+    """Give an account a new password, and log it out everywhere."""
+    from qa_monitor.store import accounts, audit
+
+    _, db = open_site(data_dir)
+    password_hash = _new_password_hash()
+    with db.write() as session:
+        accounts.change_user(session, name, password_hash=password_hash)
+        audit.record(session, WHO, "set a password", name)
+
+
+@users.command("role")
+def set_role(name: str, role: Role, data_dir: DataDir = None) -> None:
+    """Give an account another role, and log it out everywhere."""
+    from qa_monitor.store import accounts, audit
+
+    with open_site(data_dir)[1].write() as session:
+        accounts.change_user(session, name, role=role)
+        audit.record(session, WHO, "changed a role", f"{name}, {role}")
+
+
+@users.command("remove")
+def remove_user(name: str, data_dir: DataDir = None) -> None:
+    """Remove an account. Its reviews keep its name."""
+    from qa_monitor.store import accounts, audit
+
+    with open_site(data_dir)[1].write() as session:
+        accounts.remove_user(session, name)
+        audit.record(session, WHO, "removed an account", name)
+
+
+@users.command("list")
+def list_users(data_dir: DataDir = None) -> None:
+    """List the accounts."""
+    from qa_monitor.store import accounts
+
+    with open_site(data_dir)[1].read() as session:
+        print_table(["Name", "Role"], [[user.name, user.role] for user in accounts.users(session)])
+
+
+@tokens.command("add")
+def add_token(name: str, data_dir: DataDir = None) -> None:
+    """Print a new token. It can't be shown again."""
+    from qa_monitor.store import accounts, audit
+
+    with open_site(data_dir)[1].write() as session:
+        secret = accounts.add_token(session, name)
+        audit.record(session, WHO, "added a token", name)
+    print(secret)
+
+
+@tokens.command("remove")
+def remove_token(name: str, data_dir: DataDir = None) -> None:
+    """Revoke a token."""
+    from qa_monitor.store import accounts, audit
+
+    with open_site(data_dir)[1].write() as session:
+        accounts.remove_token(session, name)
+        audit.record(session, WHO, "revoked a token", name)
+
+
+@tokens.command("list")
+def list_tokens(data_dir: DataDir = None) -> None:
+    """List the tokens' names."""
+    from qa_monitor.store import accounts
+
+    with open_site(data_dir)[1].read() as session:
+        print_table(["Name", "Created"], [[token.name, f"{token.created:%F}"] for token in accounts.tokens(session)])
+
+
+def audit(
+    containing: Annotated[str, typer.Option(help="Only lines with this text.")] = "",
+    limit: Annotated[int, typer.Option(min=1, max=10**9, help="At most this many lines.")] = 200,
+    data_dir: DataDir = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show who logged in, viewed images or changed something, newest first."""
+    from qa_monitor.store.audit import entries
+
+    with open_site(data_dir)[1].read() as session:
+        found = entries(session, containing=containing, limit=limit)
+    rows = [[entry.at.isoformat(timespec="seconds"), entry.who, entry.action, entry.detail] for entry in found]
+    if as_json:
+        print_json([dict(zip(("at", "who", "action", "detail"), row, strict=True)) for row in rows])
+    else:
+        print_table(["When", "Who", "What", "Detail"], rows)
+
+
+def _new_password_hash() -> str:
+    from qa_monitor.store.passwords import hash_password
+
+    if sys.stdin.isatty():
+        return hash_password(typer.prompt("Password", hide_input=True, confirmation_prompt=True))
+    return hash_password(sys.stdin.readline().rstrip("\r\n"))
