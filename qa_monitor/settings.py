@@ -12,6 +12,7 @@ from pydantic import Field, FilePath, HttpUrl, PositiveFloat, PositiveInt, Secre
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from qa_monitor.errors import InputError
+from qa_monitor.peers import AeTitle, Sender
 
 SETTINGS_FILE = "settings.toml"
 
@@ -30,9 +31,27 @@ class Settings(BaseSettings):
     demo: bool = Field(False, description="Run a made-up site.")
 
     # Receiving
-    ae_title: str = Field("QA_MONITOR", min_length=1, max_length=16, description="The service's AE title.")
+    ae_title: AeTitle = Field("QA_MONITOR", description="The service's AE title.")
     dicom_host: str = Field("127.0.0.1", description="Address that the DICOM port listens on.")
     dicom_port: int = Field(11112, ge=0, le=65535, description="The DICOM port.")
+    dicom_senders: tuple[Sender, ...] = Field(
+        (), description='Who may send, beside those allowed in the dashboard: `["CT1@10.1.2.3", "10.1.4.0/24"]`.'
+    )
+    dicom_tls_cert: Path | None = Field(
+        None, description="A PEM certificate. With one, the DICOM port speaks only TLS."
+    )
+    dicom_tls_key: Path | None = Field(None, description="Its private key, unless that is in the same file.")
+    dicom_tls_ca: Path | None = Field(None, description="With this CA, DICOM peers must show a certificate from it.")
+    dicom_timeout_seconds: PositiveFloat = Field(300, description="A DICOM peer that is silent for longer is cut off.")
+    max_associations: PositiveInt = Field(128, description="Senders served at once.")
+    max_object_gb: PositiveFloat = Field(4, description="A larger object is refused.")
+    max_series_images: PositiveInt = Field(20_000, description="Further images of a series are refused.")
+
+    # The spool
+    disk_reserve_gb: float = Field(2, ge=0, description="Left free for the database; at most a tenth of the disk.")
+    spool_max_gb: PositiveFloat = Field(200, description="Above this size, analysed originals are dropped.")
+    spool_days: float = Field(7, ge=0, description="Analysed originals are dropped after this many days.")
+    failed_days: float = Field(30, ge=0, description="The originals of a failed series go after this many days.")
 
     # Analysis
     quiet_seconds: float = Field(60, ge=0, description="A series is analysed once no image has come for this long.")

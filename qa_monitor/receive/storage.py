@@ -1,0 +1,45 @@
+"""C-ECHO and C-STORE."""
+
+from collections.abc import Iterator
+
+from qa_monitor.receive import messages
+from qa_monitor.receive.limits import NoRoomError, NotUnderstoodError
+from qa_monitor.receive.link import Link, ProtocolError
+from qa_monitor.receive.messages import Request, Status
+from qa_monitor.receive.spool import Spool
+
+
+def serve_message(link: Link, spool: Spool, syntaxes: dict[int | None, str], peer_pdu_bytes: int) -> str:
+    """Read one request and answer it. Gives the reason if an object was refused."""
+    context_id, command_set = link.command()
+    request = messages.read_request(command_set)
+    if context_id not in syntaxes:
+        raise ProtocolError("it used a presentation context that was not accepted")
+    if request.command == messages.C_ECHO and not request.has_data_set:
+        status, reason = Status.SUCCESS, ""
+    elif request.command == messages.C_STORE and request.has_data_set:
+        status, reason = _store(request, syntaxes[context_id], link.data_set(), spool)
+    else:
+        raise ProtocolError("it asked for something other than C-ECHO or C-STORE")
+    link.respond(messages.response(request, status, reason), peer_pdu_bytes)
+    return reason
+
+
+def _store(request: Request, transfer_syntax: str, pieces: Iterator[bytes], spool: Spool) -> tuple[Status, str]:
+    try:
+        with spool.incoming() as incoming:
+            incoming.write(messages.file_meta(request, transfer_syntax))
+            for piece in pieces:
+                incoming.write(piece)
+            spool.keep(incoming)
+        return Status.SUCCESS, ""
+    except NotUnderstoodError as error:
+        refusal = Status.CANNOT_UNDERSTAND, str(error)
+    except NoRoomError as error:
+        refusal = Status.OUT_OF_RESOURCES, str(error)
+    except OSError as error:
+        refusal = Status.OUT_OF_RESOURCES, f"the spool can't be written: {error.strerror}"
+    # A sender reads no response until it has sent the whole object.
+    for _ in pieces:
+        pass
+    return refusal

@@ -1,0 +1,37 @@
+"""TLS for DICOM, as the BCP 195 profile of PS3.15 has it: version 1.2 or later, and Python's forward-secret ciphers."""
+
+import ssl
+
+from qa_monitor.errors import InputError
+from qa_monitor.settings import Settings
+
+
+def server_context(settings: Settings) -> ssl.SSLContext | None:
+    """None without a certificate. With a CA, every sender must show a certificate that it signed."""
+    if settings.dicom_tls_cert is None:
+        return None
+    context = _context(ssl.Purpose.CLIENT_AUTH, settings)
+    if settings.dicom_tls_ca:
+        context.verify_mode = ssl.CERT_REQUIRED
+    return context
+
+
+def client_context(settings: Settings) -> ssl.SSLContext:
+    return _context(ssl.Purpose.SERVER_AUTH, settings)
+
+
+def _context(purpose: ssl.Purpose, settings: Settings) -> ssl.SSLContext:
+    for path in (settings.dicom_tls_cert, settings.dicom_tls_key, settings.dicom_tls_ca):
+        if path and not path.is_file():
+            raise InputError(f"{path}: no such file, but DICOM over TLS needs it.")
+    try:
+        context = ssl.create_default_context(purpose, cafile=settings.dicom_tls_ca)
+        if settings.dicom_tls_cert:
+            # Without a password, OpenSSL would ask for one on the terminal.
+            context.load_cert_chain(settings.dicom_tls_cert, settings.dicom_tls_key, password="")
+    except OSError as error:
+        raise InputError(
+            "dicom_tls_cert, dicom_tls_key and dicom_tls_ca must be readable PEM files, "
+            f"and the key must be the certificate's and have no password ({error.strerror})."
+        ) from None
+    return context
