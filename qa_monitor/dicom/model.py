@@ -56,20 +56,30 @@ class Channel:
 
 
 @dataclass(frozen=True, slots=True)
-class PixelSource:
-    """Where a frame's stored values lie and how they are encoded, so that decoding parses no header again."""
-
-    path: Path
-    frame_index: int
-    frames_in_file: int
-    offset: int | None
-    """Of the pixel data's value. None in a deflated file."""
+class Encoding:
     transfer_syntax: str
     rows: int
     columns: int
     bits_allocated: int
     bits_stored: int
     signed: bool
+
+    @property
+    def frame_bytes(self) -> int:
+        """Once decoded."""
+        return self.rows * self.columns * self.bits_allocated // 8
+
+
+@dataclass(frozen=True, slots=True)
+class PixelSource:
+    """Where a frame's stored values lie, so that decoding parses no header again."""
+
+    path: Path
+    frame_index: int
+    offset: int
+    """In a deflated file, within the inflated data set."""
+    length: int
+    encoding: Encoding
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,9 +150,17 @@ class NotAssessed:
     series_uid: str = ""
     origin: Origin | None = None
     """Known only for CT images, whose exam then shows as not assessed."""
+    foreign: bool = False
+    """Recognised as a dose screen, a report or another modality, of which nothing need be kept."""
+
+
+def damaged(path: Path, why: str, series_uid: str = "", origin: Origin | None = None) -> NotAssessed:
+    return NotAssessed(f"{path.name} is damaged: {why}", (path,), series_uid, origin)
 
 
 @dataclass(frozen=True, slots=True)
 class Plan:
     stacks: tuple[Stack, ...]
     not_assessed: tuple[NotAssessed, ...]
+    iodine_maps: tuple[Stack, ...] = ()
+    """A vendor's maps, whose slices read in mg/ml. They are among `not_assessed` too."""

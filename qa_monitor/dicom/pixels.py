@@ -1,24 +1,23 @@
 """A frame's pixels in HU."""
 
+import struct
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
-from pydicom import dcmread
-from pydicom.pixels import get_decoder, pixel_array
-from pydicom.uid import UID
+from pydicom.encaps import generate_fragments
 
+from qa_monitor.dicom.files import open_data_set
+from qa_monitor.dicom.limits import DamagedImageError
 from qa_monitor.dicom.model import Frame, PixelSource
-from qa_monitor.dicom.syntaxes import DECODING_PLUGINS
+from qa_monitor.dicom.syntaxes import DECODERS, NATIVE
+
+__all__ = ["AIR_HU", "DamagedImageError", "Slice", "read_slice"]
 
 AIR_HU = -1000.0
 # Noise takes real air a little below -1024 on scanners that don't clip it. Makers pad with -1500 or less.
 PADDING_BELOW_HU = -1400.0
-
-
-class DamagedImageError(Exception):
-    """The pixels can't be decoded. The message says why."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,28 +62,20 @@ def _outside_circle(rows: int, columns: int) -> tuple[NDArray[np.bool_], NDArray
 
 
 def _stored_values(source: PixelSource) -> NDArray[np.integer]:
-    syntax = UID(source.transfer_syntax)
+    encoding = source.encoding
     try:
-        if source.offset is None:
-            return pixel_array(dcmread(source.path), index=source.frame_index)
-        with source.path.open("rb") as file:
+        with open_data_set(source.path, encoding.transfer_syntax) as file:
             file.seek(source.offset)
-            return get_decoder(syntax).as_array(
-                file,
-                index=source.frame_index,
-                raw=True,
-                view_only=False,
-                decoding_plugin=DECODING_PLUGINS.get(syntax, ""),
-                rows=source.rows,
-                columns=source.columns,
-                number_of_frames=source.frames_in_file,
-                bits_allocated=source.bits_allocated,
-                bits_stored=source.bits_stored,
-                pixel_representation=int(source.signed),
-                samples_per_pixel=1,
-                photometric_interpretation="MONOCHROME2",
-                pixel_keyword="PixelData",
-                pixel_vr="OW",
-            )[0]
-    except Exception as error:  # Each decoder fails in a way of its own.
-        raise DamagedImageError(f"pixel data can't be decoded ({' '.join(str(error).split())})") from error
+            data = file.read(source.length)
+        if encoding.transfer_syntax not in NATIVE:
+            data = b"".join(generate_fragments(data))
+        words = DECODERS[encoding.transfer_syntax](data, encoding)
+    except OSError as error:
+        raise DamagedImageError(f"it can't be read ({error.strerror})") from error
+    except (RuntimeError, ValueError, struct.error) as error:
+        raise DamagedImageError(f"its pixel data can't be decoded ({error})") from error
+    # Shifting up and back clears the unused high bits, or fills them with the sign.
+    unused_bits = encoding.bits_allocated - encoding.bits_stored
+    values = (words << unused_bits).view(f"{'i' if encoding.signed else 'u'}{words.itemsize}")
+    values >>= unused_bits
+    return values

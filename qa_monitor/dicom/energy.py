@@ -1,0 +1,33 @@
+"""Which energy an image shows."""
+
+import re
+
+from qa_monitor.dicom.headers import Header
+from qa_monitor.dicom.kinds import image_type
+from qa_monitor.dicom.model import Channel
+
+_KEV = r"(?<![\d.])(?<!\d-)(\d{2,3}(?:\.\d+)?)[ _]?KEV"
+_MARKED_IN_IMAGE_TYPE = {"VMI", "GSI MONO", "MONOE"}
+_MARKED_IN_DESCRIPTION = re.compile(r"MONO|\bVM[IA]|\bME[ _+]?\d")
+
+
+def kvp(header: Header) -> float | None:
+    """Multi-energy images leave `KVP` empty, and state one for each tube."""
+    acquisition = next(header.items("MultienergyCTAcquisitionSequence"), header)
+    voltages = {details.positive("KVP") for details in acquisition.items("CTXRayDetailsSequence")}
+    return header.positive("KVP") or (voltages.pop() if len(voltages) == 1 else None)
+
+
+def channel(header: Header) -> Channel:
+    paths = header.texts("ReferencedPathIndex")
+    return Channel(kev=_monoenergetic_kev(header), name=f"path {'+'.join(paths)}" if paths else "")
+
+
+def _monoenergetic_kev(header: Header) -> float | None:
+    characteristics = next(header.items("MultienergyCTCharacteristicsSequence"), header)
+    if stated := characteristics.positive("MonoenergeticEnergyEquivalent"):
+        return stated
+    values = image_type(header)
+    texts = " ".join([*values, header.text("SeriesDescription"), header.text("ImageComments")]).upper()
+    marked = _MARKED_IN_IMAGE_TYPE & set(values) or _MARKED_IN_DESCRIPTION.search(texts)
+    return float(match[1]) if marked and (match := re.search(_KEV, texts)) else None

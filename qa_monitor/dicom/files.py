@@ -1,0 +1,141 @@
+"""Finding DICOM files, and parsing one within bounds."""
+
+import os
+import struct
+import warnings
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+from io import BytesIO
+from pathlib import Path
+from typing import BinaryIO, cast
+
+from pydicom import Dataset, uid
+from pydicom.errors import BytesLengthException
+from pydicom.filereader import read_dataset, read_preamble
+
+from qa_monitor.dicom.limits import MAX_HEADER_MB, MAX_INFLATED_MB, DamagedImageError, RefusedError
+from qa_monitor.errors import InputError
+
+# pydicom's complaints quote the values, which can be patient data.
+warnings.filterwarnings("ignore", module="pydicom")
+
+PARSE_ERRORS = (ValueError, TypeError, LookupError, OSError, EOFError, RuntimeError, struct.error, BytesLengthException)
+"""What pydicom raises on bytes that break the standard."""
+_FIRST_PIXEL_TAG = 0x7FE00008
+_PER_FRAME_GROUPS = 0x52009230
+
+
+@dataclass(frozen=True)
+class ParsedFile:
+    path: Path
+    dataset: Dataset
+    """All that comes before the pixels."""
+    transfer_syntax: str
+    header_end: int
+    media_class_uid: str
+
+
+def list_files(paths: Iterable[Path]) -> list[Path]:
+    """The files at or below each path, once each."""
+    found: dict[Path, None] = {}
+    for path in paths:
+        if path.is_dir():
+            for folder, folders, names in os.walk(path, onerror=_refuse_folder):
+                folders.sort()
+                found |= {file: None for name in sorted(names) if (file := Path(folder, name).absolute()).is_file()}
+        elif path.is_file():
+            found[path.absolute()] = None
+        else:
+            raise InputError(f"{path}: {'not a regular file' if path.exists() else 'no such file or folder'}")
+    return list(found)
+
+
+def _refuse_folder(error: OSError) -> None:
+    raise InputError(f"{error.filename}: {error.strerror}")
+
+
+def parse(path: Path) -> ParsedFile:
+    try:
+        with path.open("rb") as file:
+            meta = _read_meta(file)
+            syntax = str(meta.get("TransferSyntaxUID") or _syntax_by_sight(file))
+            stream = BytesIO(_inflated(path, path.stat().st_mtime_ns)) if _is_deflated(syntax) else file
+            rationed = _Rationed(stream)
+            dataset = read_dataset(
+                cast(BinaryIO, rationed),
+                is_implicit_VR=syntax == uid.ImplicitVRLittleEndian,
+                is_little_endian=syntax != uid.ExplicitVRBigEndian,
+                stop_when=rationed.at_pixels,
+            )
+            return ParsedFile(path, dataset, syntax, stream.tell(), str(meta.get("MediaStorageSOPClassUID", "")))
+    except RecursionError:
+        raise RefusedError("its sequences are nested too deeply") from None
+    except (PermissionError, FileNotFoundError) as error:
+        raise RefusedError(f"it can't be read ({error.strerror})") from None
+    except (*PARSE_ERRORS, zlib.error):
+        raise DamagedImageError("its header can't be parsed") from None
+
+
+def open_data_set(path: Path, transfer_syntax: str) -> BinaryIO:
+    """The stream that the offsets of a parsed file refer to."""
+    return BytesIO(_inflated(path, path.stat().st_mtime_ns)) if _is_deflated(transfer_syntax) else path.open("rb")
+
+
+def _is_deflated(transfer_syntax: str) -> bool:
+    return transfer_syntax == uid.DeflatedExplicitVRLittleEndian
+
+
+def _read_meta(file: BinaryIO) -> Dataset:
+    has_preamble = read_preamble(file, force=True) is not None
+    start = file.tell()
+    group = file.read(2)
+    file.seek(start)
+    if not has_preamble and group not in (b"\x02\x00", b"\x08\x00", b"\x00\x08"):
+        raise RefusedError("not a DICOM file")
+    if group != b"\x02\x00":
+        return Dataset()
+    return read_dataset(cast(BinaryIO, _Rationed(file)), False, True, stop_when=lambda tag, *_: tag >> 16 != 2)
+
+
+def _syntax_by_sight(file: BinaryIO) -> str:
+    """Of a file with no meta information. pydicom tells explicit VR from implicit by itself."""
+    start = file.tell()
+    big_endian = file.read(2) == b"\x00\x08"
+    file.seek(start)
+    return uid.ExplicitVRBigEndian if big_endian else uid.ImplicitVRLittleEndian
+
+
+@lru_cache(maxsize=1)
+def _inflated(path: Path, modified_ns: int) -> bytes:
+    limit = MAX_INFLATED_MB << 20
+    with path.open("rb") as file:
+        _read_meta(file)
+        data = zlib.decompressobj(-zlib.MAX_WBITS).decompress(file.read(limit), limit)
+    if len(data) == limit:
+        raise RefusedError(f"it inflates to more than the limit of {MAX_INFLATED_MB} MB")
+    return data
+
+
+class _Rationed:
+    """A file that gives only so many bytes and reads, since pydicom builds an object for every item that it meets."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._read, self.seek, self.tell = file.read, file.seek, file.tell
+        self._bytes_left, self._reads_left = MAX_HEADER_MB << 20, 200_000
+
+    def read(self, size: int) -> bytes:
+        data = self._read(min(size, self._bytes_left + 1))
+        self._bytes_left -= len(data)
+        self._reads_left -= 1
+        if self._bytes_left < 0 or self._reads_left < 0:
+            raise RefusedError(f"its header is past the limit of {MAX_HEADER_MB} MB, or has too many elements")
+        return data
+
+    def at_pixels(self, tag: int, vr: str | None, length: int) -> bool:
+        # pydicom's tags compare in Python, at many times the cost.
+        number = int(tag)
+        if number == _PER_FRAME_GROUPS:
+            self._reads_left = 1_500_000
+        return number >= _FIRST_PIXEL_TAG

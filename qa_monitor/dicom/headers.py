@@ -1,0 +1,132 @@
+"""Reading values from a header. A bad value reads as a missing one."""
+
+import math
+from collections.abc import Iterator
+from functools import cache, lru_cache
+from typing import Any
+
+from pydicom import DataElement, Dataset
+from pydicom.datadict import DicomDictionary, tag_for_keyword
+from pydicom.dataelem import RawDataElement, convert_raw_data_element
+from pydicom.multival import MultiValue
+from pydicom.sequence import Sequence
+from pydicom.tag import Tag
+
+from qa_monitor.dicom.files import PARSE_ERRORS, parse
+from qa_monitor.dicom.model import Frame
+
+_MAX_TEXT = 256
+_tag = cache(tag_for_keyword)
+
+
+class Header:
+    """One frame's view of a data set: what its functional groups hold is found as if it were at the top level."""
+
+    def __init__(self, elements: dict[int, DataElement | RawDataElement], encodings: tuple[str, ...]) -> None:
+        self.elements, self.encodings = elements, encodings
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> "Header":
+        names = dataset.original_character_set or "iso8859"
+        return cls(_elements(dataset), (names,) if isinstance(names, str) else tuple(names))
+
+    def values(self, keyword: str) -> tuple[Any, ...]:
+        return self._values_at(_tag(keyword))
+
+    def texts(self, keyword: str) -> tuple[str, ...]:
+        return tuple(map(_printable, map(str, self.values(keyword))))
+
+    def text(self, keyword: str) -> str:
+        return "\\".join(self.texts(keyword))[:_MAX_TEXT]
+
+    def numbers(self, keyword: str, count: int) -> tuple[float, ...] | None:
+        try:
+            numbers = tuple(map(float, self.values(keyword)[:count]))
+        except (TypeError, ValueError):
+            return None
+        return numbers if len(numbers) == count and all(map(math.isfinite, numbers)) else None
+
+    def number(self, keyword: str) -> float | None:
+        numbers = self.numbers(keyword, 1)
+        return numbers[0] if numbers else None
+
+    def positive(self, keyword: str) -> float | None:
+        number = self.number(keyword)
+        return number if number and number > 0 else None
+
+    def integer(self, keyword: str) -> int | None:
+        number = self.number(keyword)
+        return int(number) if number is not None and abs(number) < 2**31 else None
+
+    def items(self, keyword: str) -> Iterator["Header"]:
+        return self._items_at(_tag(keyword))
+
+    def frames(self, count: int) -> Iterator["Header"]:
+        """The header of each of the object's frames, as far as it describes them."""
+        shared = self._with_groups(next(self.items("SharedFunctionalGroupsSequence"), None))
+        if not self.values("PerFrameFunctionalGroupsSequence") and count == 1:
+            yield shared
+        for _, groups in zip(range(count), self.items("PerFrameFunctionalGroupsSequence"), strict=False):
+            yield shared._with_groups(groups)
+
+    def _with_groups(self, groups: "Header | None") -> "Header":
+        if groups is None:
+            return self
+        elements = self.elements | groups.elements
+        for tag in groups.elements:
+            if tag in DicomDictionary and (group := next(groups._items_at(tag), None)):
+                elements |= group.elements
+        return Header(elements, self.encodings)
+
+    def _items_at(self, tag: int | None) -> Iterator["Header"]:
+        return (Header(_elements(item), self.encodings) for item in self._values_at(tag) if isinstance(item, Dataset))
+
+    def _values_at(self, tag: int | None) -> tuple[Any, ...]:
+        element = self.elements.get(tag)  # type: ignore[arg-type]
+        if element is None:
+            return ()
+        if isinstance(element, DataElement):
+            return _as_tuple(element.value)
+        convert = _convert_short if element.length <= _MAX_TEXT else _convert
+        return convert(tag, element.VR, element.value, element.is_implicit_VR, element.is_little_endian, self.encodings)
+
+
+def read_header(frame: Frame) -> Dataset:
+    """All of a frame's attributes, with those from its functional groups at the top level. Holds patient data."""
+    dataset = parse(frame.source.path).dataset
+    header, index = Header.of(dataset), frame.source.frame_index
+    per_frame = dataset.get("PerFrameFunctionalGroupsSequence")
+    shared = header._with_groups(next(header.items("SharedFunctionalGroupsSequence"), None))
+    own = shared._with_groups(Header.of(per_frame[index]) if per_frame else None)
+    flat = Dataset({element.tag: element for element in own.elements.values()})
+    flat.set_original_encoding(*dataset.original_encoding, dataset.original_character_set)
+    return flat
+
+
+def _elements(dataset: Dataset) -> dict[int, DataElement | RawDataElement]:
+    return {int(tag): element for tag, element in dataset.items()}
+
+
+def _convert(
+    tag: Any, vr: str | None, value: bytes | None, implicit: bool, little_endian: bool, encodings: tuple[str, ...]
+) -> tuple[Any, ...]:
+    raw = RawDataElement(Tag(tag), vr, len(value or b""), value, 0, implicit, little_endian)
+    try:
+        return _as_tuple(convert_raw_data_element(raw, encoding=list(encodings)).value)
+    except (*PARSE_ERRORS, OverflowError):
+        return ()
+
+
+# Conversion is most of the cost of a header, and the images of a series repeat nearly every value.
+_convert_short = lru_cache(maxsize=4096)(_convert)
+
+
+def _as_tuple(value: Any) -> tuple[Any, ...]:
+    if isinstance(value, MultiValue | Sequence | list):
+        return tuple(value)
+    return () if value is None or value == "" else (value,)
+
+
+@lru_cache(maxsize=1024)
+def _printable(text: str) -> str:
+    return " ".join("".join(c if c.isprintable() else " " for c in text[:_MAX_TEXT]).split())

@@ -1,0 +1,67 @@
+"""What an object is: an axial CT image in HU, or something to set aside."""
+
+import re
+
+from pydicom.uid import UID, CTImageStorage
+
+from qa_monitor.dicom.headers import Header
+
+IODINE_MAP = "iodine map, not in HU"
+
+_SCREENS = {"SCREEN SAVE", "SCREEN_SAVE", "SCREENSAVE", "DOSE_INFO", "DOSE REPORT", "CT_SOM5 PROT", "PROTOCOL"}
+_LOCALIZERS = {"LOCALIZER", "SCOUT", "TOPOGRAM", "SURVIEW"}
+_PROJECTIONS = re.compile(r"\b(MIP|MINIP|M(AX|IN)_IP|VRT|SSD|PROJECTION|RENDER\w*|CURVED|CPR)\b")
+_MATERIAL_MAPS = {"MAT_SPECIFIC", "MAT_FRACTIONAL", "MAT_MODIFIED", "MAT_VALUE_BASED", "GSI MD"}
+_PHYSICAL_MAPS = {"EFF_ATOMIC_NUM", "ELECTRON_DENSITY", "GSI EFFZ", "ZEFF", "RHO"}
+_MG_PER_ML = re.compile(r"MG ?[/_]? ?(ML|CC|CM\^?3)")
+# Philips and Siemens name a map in its description alone.
+_MAP_DESCRIPTIONS = re.compile(
+    rf"IODINE[ _-]?(MAP|DENSITY|NO WATER|OVERLAY|\(WATER)|{_MG_PER_ML.pattern}|\bZ[ _-]?EFF|EFFECTIVE[ _-]?Z|ELECTRON DENSITY"
+)
+_OTHER_CONTRAST = re.compile(r"CALCIUM|WATER ?\(|HAP\b|URIC|GADOLINIUM|\bFAT\b|IRON")
+
+
+def image_type(header: Header) -> tuple[str, ...]:
+    return tuple(value.upper() for value in header.texts("FrameType") or header.texts("ImageType"))
+
+
+def foreign_reason(header: Header, media_class_uid: str) -> str | None:
+    """What the object is, if it is no CT image at all."""
+    sop_class, modality = header.text("SOPClassUID") or media_class_uid, header.text("Modality").upper()
+    is_ct_class = f"{sop_class}.".startswith(f"{CTImageStorage}.")
+    name = UID(sop_class).name.removesuffix(" Storage") if UID(sop_class).keyword else "private or unknown class"
+    if modality not in ("CT", ""):
+        return f"not a CT image: modality {modality[:16]} ({name})"
+    if not is_ct_class and (sop_class or not modality):
+        return f"not a CT image ({name})"
+    if _SCREENS & set(image_type(header)):
+        return "dose screen or screen capture"
+    return None
+
+
+def unassessable_reason(header: Header) -> str | None:
+    """Why a CT image's contents can't be judged, whatever its geometry."""
+    values = image_type(header)
+    derived = "DERIVED" in values
+    # Original slices are often named after the reformats that will be made of them.
+    description = header.text("SeriesDescription").upper() if derived or "SECONDARY" in values else ""
+    if _LOCALIZERS & set(values):
+        return "localizer"
+    if _PROJECTIONS.search(" ".join([*values, description])):
+        return "projection or rendering, not a slice"
+    if header.text("PhotometricInterpretation") not in ("MONOCHROME2", "MONOCHROME1", ""):
+        return "colour image, not in HU"
+    if header.number("RescaleIntercept") is None or not header.number("RescaleSlope"):
+        return "no rescale, so the units are unknown"
+    return _units_reason(header.text("RescaleType").upper(), set(values), description, derived)
+
+
+def _units_reason(units: str, values: set[str], description: str, derived: bool) -> str | None:
+    if _MG_PER_ML.fullmatch(units) and not _OTHER_CONTRAST.search(description):
+        return IODINE_MAP
+    # An original CT image is in HU even where it calls its units unspecified (PS3.3, C.8.2.1).
+    if units not in ("", "HU", "HOUNSFIELD UNIT", "HOUNSFIELD UNITS") and (derived or units != "US"):
+        return f"in units of {units[:16]}, not HU"
+    if values & (_MATERIAL_MAPS | _PHYSICAL_MAPS) or _MAP_DESCRIPTIONS.search(description):
+        return "material, atomic number or density map, not attenuation in HU"
+    return None

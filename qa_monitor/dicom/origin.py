@@ -1,0 +1,56 @@
+"""Which exam, scanner and protocol an image belongs to."""
+
+import re
+from datetime import UTC, datetime
+from hashlib import blake2b
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+from qa_monitor.clock import wall_clock
+from qa_monitor.dicom.headers import Header
+from qa_monitor.dicom.model import Origin, Scanner
+from qa_monitor.dicom.privacy import Identifiers, scrub
+from qa_monitor.dicom.times import acquired
+
+UNKNOWN_PROTOCOL = "Unknown protocol"
+_PLACEHOLDER = re.compile(r"[\W_0]*|x+|n/?a|none|null|unknown|removed|anon(ymi[sz]ed|ymous)?|not ?set", re.IGNORECASE)
+
+
+def read_origin(header: Header, path: Path, zone: ZoneInfo | None) -> Origin:
+    patient, moment = Identifiers.of(header), acquired(header, zone)
+    protocol, study, description = (
+        scrub(header.text(keyword), patient) for keyword in ("ProtocolName", "StudyDescription", "SeriesDescription")
+    )
+    series_uid = read_uid(header, "SeriesInstanceUID")
+    return Origin(
+        study_uid=read_uid(header, "StudyInstanceUID") or series_uid,
+        series_uid=series_uid,
+        scanner=Scanner(
+            maker=header.text("Manufacturer"),
+            model=header.text("ManufacturerModelName"),
+            serial=_unless_placeholder(header.text("DeviceSerialNumber")),
+            station=_unless_placeholder(header.text("StationName")),
+            software=header.text("SoftwareVersions"),
+        ),
+        protocol=protocol or study or UNKNOWN_PROTOCOL,
+        description=description,
+        acquired=moment or _arrival(path, zone),
+        acquired_is_arrival=moment is None,
+    )
+
+
+def read_uid(header: Header, keyword: str) -> str:
+    """Free text in place of a UID could name the patient, so it is replaced by a UID derived from it."""
+    text = header.text(keyword)
+    if re.fullmatch(r"[0-9.]{0,128}", text):
+        return text
+    return f"2.25.{int.from_bytes(blake2b(text.encode(), digest_size=16).digest())}"
+
+
+def _unless_placeholder(text: str) -> str:
+    return "" if _PLACEHOLDER.fullmatch(text) else text
+
+
+def _arrival(path: Path, zone: ZoneInfo | None) -> datetime:
+    written = datetime.fromtimestamp(int(path.stat().st_ctime), UTC)
+    return wall_clock(written, zone or ZoneInfo("UTC"))

@@ -1,0 +1,84 @@
+"""Splitting parallel slices into the passes that made them.
+
+Acquisition numbers, times and kernels cut the slices into pieces. Only pieces that cover the same ground become
+separate passes, so step-and-shoot slabs join up again.
+"""
+
+from bisect import bisect_left, insort
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from datetime import datetime, timedelta
+from itertools import pairwise
+
+from qa_monitor.dicom.images import Image
+
+SAME_POSITION_MM = 0.05
+_PAUSE = timedelta(seconds=10)
+
+
+def split_passes(images: list[Image]) -> list[list[Image]]:
+    """Each pass, sorted by position. An image that only repeats the position where two slabs meet is left out."""
+    passes: list[_Pass] = []
+    for piece in _pieces(images):
+        # A slab continues the pass before it. Earlier ones need a look only when passes alternate.
+        joined = next((found for found in passes[-8:] if found.overlap(piece) <= 1), None)
+        if joined is None:
+            passes.append(joined := _Pass())
+        joined.add(piece)
+    return [stack for found in passes for stack in found.stacks()]
+
+
+class _Pass:
+    def __init__(self) -> None:
+        self.locations_mm: list[float] = []
+        self.images: list[Image] = []
+
+    def add(self, piece: list[Image]) -> None:
+        self.images += piece
+        for image in piece:
+            insort(self.locations_mm, image.frame.location_mm)
+
+    def overlap(self, piece: list[Image]) -> int:
+        """How many of the piece's slices lie on one of ours, or too close for the piece's own spacing."""
+        locations_mm = [image.frame.location_mm for image in piece]
+        steps_mm = [b - a for a, b in pairwise(locations_mm)]
+        reach_mm = max(0.75 * min([piece[0].technique.thickness_mm or 0, *steps_mm]), SAME_POSITION_MM)
+        ours = self.locations_mm
+        return sum(bisect_left(ours, z - reach_mm) < bisect_left(ours, z + reach_mm) for z in locations_mm)
+
+    def stacks(self) -> list[list[Image]]:
+        """More than one where every image has an acquisition number of its own, and most positions come again."""
+        first, *repeats = _layers(self.images)
+        return [first, *(layer for layer in repeats if len(layer) > max(1, len(first) / 2))]
+
+
+def _pieces(images: list[Image]) -> Iterator[list[Image]]:
+    ordered = sorted(images, key=_acquisition_order)
+    by_label: dict[Hashable, list[Image]] = defaultdict(list)
+    pauses = 0
+    for previous, image in pairwise([ordered[0], *ordered]):
+        pauses += image.origin.acquired - previous.origin.acquired > _PAUSE and not image.origin.acquired_is_arrival
+        reconstruction = image.technique.kernel, image.technique.thickness_mm, image.image_type
+        by_label[pauses, image.acquisition_number, image.temporal_position, reconstruction].append(image)
+    for labelled in by_label.values():
+        yield from _layers(labelled)
+
+
+def _layers(images: list[Image]) -> list[list[Image]]:
+    """The first image at each position, then the second, and so on."""
+    positions: list[list[Image]] = []
+    for image in sorted(images, key=lambda image: image.frame.location_mm):
+        if not positions or image.frame.location_mm - positions[-1][0].frame.location_mm > SAME_POSITION_MM:
+            positions.append([])
+        positions[-1].append(image)
+    layers: dict[int, list[Image]] = defaultdict(list)
+    for position in positions:
+        for depth, image in enumerate(sorted(position, key=_acquisition_order)):
+            layers[depth].append(image)
+    return list(layers.values())
+
+
+def _acquisition_order(image: Image) -> tuple[tuple[datetime, ...], int, int, int, str]:
+    origin, frame = image.origin, image.frame
+    time = () if origin.acquired_is_arrival else (origin.acquired,)
+    return time, image.acquisition_number or 0, image.instance_number, frame.source.frame_index, frame.sop_uid
