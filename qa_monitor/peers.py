@@ -2,9 +2,20 @@
 
 import ipaddress
 import re
+from datetime import date, datetime, time
+from fnmatch import fnmatchcase
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
 
 def _ae_title(text: str) -> str:
@@ -53,3 +64,72 @@ class Sender(BaseModel):
 
     def __str__(self) -> str:
         return f"{self.ae_title}@{self.address}" if self.ae_title else self.address
+
+
+class Hours(BaseModel):
+    """Written as `19:00-06:00`, on the site's clock. Equal times mean all day."""
+
+    model_config = ConfigDict(frozen=True)
+
+    start: time = time()
+    end: time = time()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        clock = r"\s*([01]?\d|2[0-4])(?:[:.]([0-5]\d))?\s*"
+        if not (match := re.fullmatch(f"{clock}[-–]{clock}", value)):
+            raise ValueError(f"{value!r} is not a span of hours such as 19:00-06:00")
+        numbers = [int(number or 0) for number in match.groups()]
+        return {"start": time(numbers[0] % 24, numbers[1]), "end": time(numbers[2] % 24, numbers[3])}
+
+    def hold(self, now: datetime) -> bool:
+        if self.start < self.end:
+            return self.start <= now.time() < self.end
+        return not self.end <= now.time() < self.start
+
+
+class Pacs(BaseModel):
+    """One `[[pacs]]` table of the settings. Each field's description is its line in docs/pacs.md."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", str_strip_whitespace=True)
+
+    host: str = Field(min_length=1, description="Its name or address.")
+    port: int = Field(ge=1, le=65535, description="Its query and retrieve port.")
+    called_ae: AeTitle = Field(description="Its AE title.")
+    tls: bool = Field(False, description="Connect with TLS, using the `dicom_tls_*` settings.")
+    fetch: bool = Field(True, description="With `false`, its exams are only counted: for sites whose scanners push.")
+    every_minutes: PositiveFloat = Field(15, description="How often it is asked.")
+    since: date | None = Field(
+        None, description="The first day to fetch. Without one, `late_days` before it was added."
+    )
+    late_days: int = Field(2, ge=0, description="Each round looks this far back, for exams that reached it late.")
+    hours: Hours = Field(
+        Hours(), description='When it may be asked, such as `"19:00-06:00"`. Without them, at any time.'
+    )
+    images_per_second: PositiveFloat = Field(50, description="The highest average rate of fetching.")
+    include: tuple[str, ...] = Field((), description='Fetch only series with a description such as `["*ax*"]`.')
+    exclude: tuple[str, ...] = Field((), description='Skip series with a description such as `["*cor*", "*sag*"]`.')
+    min_images: PositiveInt = Field(1, description="Skip shorter series.")
+    max_images: PositiveInt | None = Field(None, description="Skip longer series.")
+
+    @property
+    def name(self) -> str:
+        return f"{self.called_ae}@{self.host}:{self.port}"
+
+    @property
+    def filters(self) -> str:
+        """Changes whenever other series would be wanted."""
+        return self.model_dump_json(include={"include", "exclude", "min_images", "max_images"}, exclude_defaults=True)
+
+    def wants(self, description: str, images: int | None) -> bool:
+        """Case is ignored, and a pattern without `*` or `?` may stand anywhere in the description."""
+
+        def matches(patterns: tuple[str, ...]) -> bool:
+            wild = (pattern if {"*", "?"} & set(pattern) else f"*{pattern}*" for pattern in patterns)
+            return any(fnmatchcase(description.casefold(), p.casefold().replace("[", "[[]")) for p in wild)
+
+        fits = images is None or self.min_images <= images <= (self.max_images or images)
+        return fits and (not self.include or matches(self.include)) and not matches(self.exclude)

@@ -2,6 +2,7 @@
 
 import os
 import tomllib
+from datetime import date
 from pathlib import Path
 from typing import Any, Literal
 from zoneinfo import ZoneInfo
@@ -12,7 +13,7 @@ from pydantic import Field, FilePath, HttpUrl, PositiveFloat, PositiveInt, Secre
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from qa_monitor.errors import InputError
-from qa_monitor.peers import AeTitle, Sender
+from qa_monitor.peers import AeTitle, Pacs, Sender
 
 SETTINGS_FILE = "settings.toml"
 
@@ -46,6 +47,7 @@ class Settings(BaseSettings):
     max_associations: PositiveInt = Field(128, description="Senders served at once.")
     max_object_gb: PositiveFloat = Field(4, description="A larger object is refused.")
     max_series_images: PositiveInt = Field(20_000, description="Further images of a series are refused.")
+    pacs: tuple[Pacs, ...] = Field((), description="Each `[[pacs]]` table is one to pull from: see [PACS](pacs.md).")
 
     # The spool
     disk_reserve_gb: float = Field(2, ge=0, description="Left free for the database; at most a tenth of the disk.")
@@ -76,6 +78,10 @@ class Settings(BaseSettings):
     )
 
     # Surveillance and reports
+    weekly_reviews: int = Field(100, ge=0, description="Exams drawn for review each week, half of them flagged.")
+    closed_days: tuple[date, ...] = Field((), description="Holidays, on which no exams or phantoms are expected.")
+    backlog_minutes: PositiveFloat = Field(60, description="A series that waits longer for analysis raises an alert.")
+    heartbeat_url: HttpUrl | None = Field(None, description="Fetched every two minutes while the alert rules run.")
 
     # Spectral maps
 

@@ -32,6 +32,7 @@ _Bytes = bytes | mmap.mmap
 class Identity:
     """UIDs as they were sent: any bytes at all, so never part of a path."""
 
+    study_uid: bytes
     series_uid: bytes
     sop_instance_uid: bytes
     dataset_offset: int
@@ -46,7 +47,8 @@ def identify(descriptor: int) -> Identity:
         uids = _uids(_inflate(head[offset:]), 0) if syntax in _DEFLATED else _uids(head, offset)
     if not (sop_instance_uid := uids.get(_SOP_INSTANCE)):
         raise NotUnderstoodError("not a DICOM object: it has no SOP Instance UID")
-    return Identity(uids.get(_SERIES) or uids.get(_STUDY) or sop_instance_uid, sop_instance_uid, offset)
+    study_uid = uids.get(_STUDY, b"")
+    return Identity(study_uid, uids.get(_SERIES) or study_uid or sop_instance_uid, sop_instance_uid, offset)
 
 
 def _file_meta(head: _Bytes) -> tuple[bytes, int]:

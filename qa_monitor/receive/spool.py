@@ -23,7 +23,7 @@ from pathlib import Path
 from qa_monitor.errors import InputError
 from qa_monitor.receive.identity import identify
 from qa_monitor.receive.incoming import Incoming, sweep
-from qa_monitor.receive.limits import Limits, NoRoomError
+from qa_monitor.receive.limits import Limits, NoRoomError, NotUnderstoodError
 from qa_monitor.settings import Settings
 
 FORMAT = "1"
@@ -33,6 +33,10 @@ _COUNTED_SERIES = 1000
 
 def series_key(series_uid: str) -> str:
     return _digest(series_uid.encode())
+
+
+def image_name(sop_instance_uid: str) -> str:
+    return _digest(sop_instance_uid.encode())
 
 
 class Spool:
@@ -63,8 +67,11 @@ class Spool:
             raise InputError(f"The spool {self.root} was written by a newer QA Monitor. Upgrade this one.")
         for folder in (self.root.parent, self.root, self._series, self._pending):
             _sync(folder)
-        sweep(self._incoming)
+        self.sweep()
         self._is_prepared = True
+
+    def sweep(self) -> None:
+        sweep(self._incoming)
 
     # Adding
 
@@ -183,6 +190,16 @@ class Spool:
         """Of several files under one UID, the first to arrive comes first."""
         folder = self._series / key
         return [folder / name for name in _names(folder)]
+
+    def image_names(self, key: str) -> set[str]:
+        """One for each SOP Instance UID."""
+        return {name.partition(".")[0] for name in _names(self._series / key)}
+
+    def study_uid(self, key: str) -> str:
+        """That of its first image, or ""."""
+        with suppress(IndexError, FileNotFoundError, NotUnderstoodError), self.files(key)[0].open("rb") as file:
+            return identify(file.fileno()).study_uid.decode("ascii", "replace")
+        return ""
 
     def discard(self, paths: Iterable[Path]) -> None:
         """Delete images, and the folders that this empties."""

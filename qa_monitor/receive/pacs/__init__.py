@@ -1,0 +1,1 @@
+"""Pulling from a PACS by C-FIND and C-MOVE."""

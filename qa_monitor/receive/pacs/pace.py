@@ -1,0 +1,60 @@
+"""When the next request may go to the PACS."""
+
+import threading
+import time
+from collections.abc import Callable
+
+from qa_monitor.clock import utc_now, wall_clock
+from qa_monitor.peers import Pacs
+from qa_monitor.receive import usage
+from qa_monitor.settings import Settings
+
+MAX_BACKLOG_SERIES = 100
+RECHECK_SECONDS = 5.0
+
+
+class StoppedError(Exception):
+    """The service is shutting down."""
+
+
+class Pace:
+    """Each method blocks for as long as it must, and tells `waiting` why."""
+
+    def __init__(self, pacs: Pacs, settings: Settings, stop: threading.Event, waiting: Callable[[str], None]) -> None:
+        self._pacs, self._settings, self._stop, self._waiting = pacs, settings, stop, waiting
+        self._move_started = self._next_move = time.monotonic()
+
+    def before_query(self) -> None:
+        self._wait_out(self._outside_hours)
+
+    def before_move(self) -> None:
+        self._sleep(self._next_move - time.monotonic())
+        self._wait_out(lambda: self._outside_hours() or self._overload())
+        self._move_started = time.monotonic()
+
+    def after_move(self, images: int) -> None:
+        """The PACS sends a series as fast as it likes, so the rate is kept by the pauses between them."""
+        self._next_move = self._move_started + images / self._pacs.images_per_second
+
+    def _outside_hours(self) -> str:
+        hours = self._pacs.hours
+        return "" if hours.hold(wall_clock(utc_now(), self._settings.time_zone)) else f"until {hours.start:%H:%M}"
+
+    def _overload(self) -> str:
+        if usage.disk(self._settings).is_filling:
+            return "for room on the disk"
+        if usage.backlog(self._settings).series > MAX_BACKLOG_SERIES:
+            return "for the analysis to catch up"
+        return ""
+
+    def _wait_out(self, obstacle: Callable[[], str]) -> None:
+        self._sleep(0)
+        told = ""
+        while reason := obstacle():
+            if reason != told:
+                self._waiting(told := reason)
+            self._sleep(RECHECK_SECONDS)
+
+    def _sleep(self, seconds: float) -> None:
+        if self._stop.wait(max(seconds, 0)):
+            raise StoppedError

@@ -1,0 +1,43 @@
+"""What retention must know of the series whose originals are in the spool."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import exists, select, update
+from sqlalchemy.orm import Session
+
+from qa_monitor.store.tables.exams import ExamRow, ResultRow, SeriesRow, StackRow
+
+
+@dataclass(frozen=True)
+class Originals:
+    key: str
+    study_uid: str
+    status: str
+    updated: datetime
+    are_gone: bool
+    is_flagged: bool
+    is_phantom: bool
+    is_on_hold: bool
+
+
+def originals(session: Session, keys: Collection[str] | None = None) -> list[Originals]:
+    """Of these series or, without keys, of all that still have them."""
+    has_stack = exists().where(StackRow.series_id == SeriesRow.id)
+    rows = select(
+        SeriesRow.key,
+        SeriesRow.study_uid,
+        SeriesRow.status,
+        SeriesRow.updated,
+        SeriesRow.originals_gone,
+        has_stack.where(ResultRow.stack_id == StackRow.id, ResultRow.flags != 0),
+        has_stack.where(StackRow.is_phantom),
+        exists().where(ExamRow.study_uid == SeriesRow.study_uid, ExamRow.on_hold),
+    ).where(SeriesRow.originals_gone == False if keys is None else SeriesRow.key.in_(keys))  # noqa: E712
+    return [Originals(*row) for row in session.execute(rows)]
+
+
+def note_gone(session: Session, key: str, remark: str = "") -> None:
+    """The remark is added to the reason why the series failed."""
+    session.execute(update(SeriesRow).filter_by(key=key).values(originals_gone=True, reason=SeriesRow.reason + remark))

@@ -1,0 +1,146 @@
+"""The record of pulls: what is still to be fetched, and how much of a PACS has arrived."""
+
+import hashlib
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from datetime import date
+
+from sqlalchemy import ColumnElement, case, delete, exists, func, select, update
+from sqlalchemy.orm import Session
+
+from qa_monitor.clock import utc_now
+from qa_monitor.store.tables.exams import ExamRow, SeriesRow, SeriesStatus
+from qa_monitor.store.tables.pacs import ErasedStudyRow, FetchState, PacsGapRow, PacsRow, PacsStudyRow
+
+
+@dataclass(frozen=True)
+class ListedStudy:
+    uid: str
+    day: date
+    series: int | None = None
+    images: int | None = None
+
+
+@dataclass(frozen=True)
+class Coverage:
+    pacs: str
+    day: date
+    in_pacs: int
+    received: int
+    is_complete: bool
+    """If not, the PACS cut its answer short and `in_pacs` is a lower bound."""
+
+
+def pacs_row(session: Session, name: str) -> PacsRow:
+    """Added if it is new."""
+    if not (row := session.scalar(select(PacsRow).filter_by(name=name))):
+        session.add(row := PacsRow(name=name))
+        session.flush()
+    return row
+
+
+def pacs_states(session: Session) -> list[PacsRow]:
+    return list(session.scalars(select(PacsRow).order_by(PacsRow.name)))
+
+
+def note_studies(session: Session, name: str, studies: Collection[ListedStudy], filters: str) -> None:
+    """A study is to be fetched again if it has grown, if the PACS can't say, or if the filters have changed."""
+    pacs = pacs_row(session, name)
+    known = select(PacsStudyRow).filter_by(pacs_id=pacs.id).where(PacsStudyRow.study_uid.in_(s.uid for s in studies))
+    rows = {row.study_uid: row for row in session.scalars(known)}
+    digests = ErasedStudyRow.digest
+    erased = set(session.scalars(select(digests).where(digests.in_(_digest(study.uid) for study in studies))))
+    for study in studies:
+        if _digest(study.uid) in erased:
+            continue
+        if not (row := rows.get(study.uid)):
+            session.add(row := PacsStudyRow(pacs_id=pacs.id, study_uid=study.uid))
+        elif row.state != FetchState.FAILED and (
+            study.images is None or (study.images, filters) != (row.images, row.filters)
+        ):
+            row.state = FetchState.LISTED
+        row.day, row.series, row.images = study.day, study.series, study.images
+
+
+def note_gaps(session: Session, name: str, first: date, last: date, gaps: Iterable[date]) -> None:
+    """These days were listed, in full but for the gaps."""
+    pacs = pacs_row(session, name)
+    session.execute(delete(PacsGapRow).filter_by(pacs_id=pacs.id).where(PacsGapRow.day.between(first, last)))
+    session.add_all(PacsGapRow(pacs_id=pacs.id, day=day) for day in gaps)
+    pacs.last_contact = utc_now()
+
+
+def to_fetch(session: Session, name: str, first: date, last: date) -> list[PacsStudyRow]:
+    """Oldest first, but those that failed come last, so that they hold up no others."""
+    return list(
+        session.scalars(
+            select(PacsStudyRow)
+            .where(PacsStudyRow.pacs_id == select(PacsRow.id).filter_by(name=name).scalar_subquery())
+            .where(PacsStudyRow.state.in_((FetchState.LISTED, FetchState.FAILED)))
+            .where(PacsStudyRow.day.between(first, last))
+            .order_by(PacsStudyRow.tries, PacsStudyRow.day, PacsStudyRow.id)
+        )
+    )
+
+
+def note_try(session: Session, study_id: int) -> None:
+    session.execute(update(PacsStudyRow).filter_by(id=study_id).values(tries=PacsStudyRow.tries + 1))
+
+
+def note_fetch(session: Session, study_id: int, state: FetchState, filters: str, reason: str = "") -> None:
+    if row := session.get(PacsStudyRow, study_id):
+        row.state, row.filters, row.reason, row.tried = state, filters, reason, utc_now()
+        row.tries = row.tries if state == FetchState.FAILED else 0
+        row.source.last_contact = row.tried
+
+
+def series_row(session: Session, key: str) -> SeriesRow | None:
+    return session.scalar(select(SeriesRow).filter_by(key=key))
+
+
+def forget_study(session: Session, study_uid: str) -> None:
+    """Part of erasing a study."""
+    session.execute(delete(PacsStudyRow).filter_by(study_uid=study_uid))
+    session.merge(ErasedStudyRow(digest=_digest(study_uid)))
+
+
+def is_erased(session: Session, study_uid: str) -> bool:
+    return session.get(ErasedStudyRow, _digest(study_uid)) is not None
+
+
+def coverage(session: Session, first: date, last: date) -> list[Coverage]:
+    """CT exams in each PACS by day, and how many of them have arrived, whether pulled or pushed."""
+    names = {row.id: row.name for row in pacs_states(session)}
+    gaps = {(gap.pacs_id, gap.day) for gap in session.scalars(select(PacsGapRow)) if first <= gap.day <= last}
+    rows = session.execute(
+        select(PacsStudyRow.pacs_id, PacsStudyRow.day, func.count(), func.count(case((_is_received(), 1))))
+        .where(_is_expected(first, last))
+        .group_by(PacsStudyRow.pacs_id, PacsStudyRow.day)
+    )
+    counts = dict.fromkeys(gaps, (0, 0)) | {
+        (pacs_id, day): (listed, received) for pacs_id, day, listed, received in rows
+    }
+    return [
+        Coverage(names[pacs_id], day, listed, received, (pacs_id, day) not in gaps)
+        for (pacs_id, day), (listed, received) in sorted(counts.items())
+    ]
+
+
+def missing_studies(session: Session, first: date, last: date, limit: int = 100) -> list[PacsStudyRow]:
+    """Newest first."""
+    missing = select(PacsStudyRow).where(_is_expected(first, last), ~_is_received())
+    return list(session.scalars(missing.order_by(PacsStudyRow.day.desc(), PacsStudyRow.id.desc()).limit(limit)))
+
+
+def _is_expected(first: date, last: date) -> ColumnElement[bool]:
+    return PacsStudyRow.day.between(first, last) & (PacsStudyRow.state != FetchState.UNWANTED)
+
+
+def _is_received() -> ColumnElement[bool]:
+    uid = PacsStudyRow.study_uid
+    has_failed = exists().where(SeriesRow.study_uid == uid, SeriesRow.status == SeriesStatus.FAILED)
+    return exists().where(ExamRow.study_uid == uid) | has_failed
+
+
+def _digest(study_uid: str) -> str:
+    return hashlib.sha256(study_uid.encode()).hexdigest()
