@@ -27,6 +27,22 @@ def upgrade() -> None:
         sa.UniqueConstraint("name", name=op.f("uq_destinations_name")),
     )
     op.create_table(
+        "erased_studies",
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("digest", name=op.f("pk_erased_studies")),
+    )
+    op.create_table(
+        "pacs",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("last_contact", sa.DateTime(), nullable=True),
+        sa.Column("last_error", sa.Text(), nullable=False),
+        sa.Column("first_day", sa.Date(), nullable=True),
+        sa.Column("open_from", sa.Date(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_pacs")),
+        sa.UniqueConstraint("name", name=op.f("uq_pacs_name")),
+    )
+    op.create_table(
         "protocols",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
@@ -134,6 +150,34 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["user_id"], ["users.id"], name=op.f("fk_logins_user_id"), ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_logins")),
         sa.UniqueConstraint("digest", name=op.f("uq_logins_digest")),
+    )
+    op.create_table(
+        "pacs_gaps",
+        sa.Column("pacs_id", sa.Integer(), nullable=False),
+        sa.Column("day", sa.Date(), nullable=False),
+        sa.ForeignKeyConstraint(["pacs_id"], ["pacs.id"], name=op.f("fk_pacs_gaps_pacs_id"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("pacs_id", "day", name=op.f("pk_pacs_gaps")),
+    )
+    op.create_table(
+        "pacs_studies",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("pacs_id", sa.Integer(), nullable=False),
+        sa.Column("study_uid", sa.Text(), nullable=False),
+        sa.Column("day", sa.Date(), nullable=False),
+        sa.Column("series", sa.Integer(), nullable=True),
+        sa.Column("images", sa.Integer(), nullable=True),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("filters", sa.Text(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.Column("tries", sa.Integer(), nullable=False),
+        sa.Column("tried", sa.DateTime(), nullable=True),
+        sa.ForeignKeyConstraint(["pacs_id"], ["pacs.id"], name=op.f("fk_pacs_studies_pacs_id"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_pacs_studies")),
+        sa.UniqueConstraint("study_uid", "pacs_id", name=op.f("uq_pacs_studies_study_uid_pacs_id")),
+    )
+    op.create_index(op.f("ix_pacs_studies_day"), "pacs_studies", ["day"], unique=False)
+    op.create_index(
+        op.f("ix_pacs_studies_pacs_id_state_day"), "pacs_studies", ["pacs_id", "state", "day"], unique=False
     )
     op.create_table(
         "protocol_spellings",
