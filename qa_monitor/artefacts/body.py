@@ -1,0 +1,93 @@
+"""Where the patient or phantom lies in a slice, and how large it is."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from qa_monitor.dicom.model import Geometry
+from qa_monitor.dicom.pixels import Slice
+
+Image = NDArray[np.float32]
+Point = tuple[float, float]
+"""(row, column) in pixels."""
+
+SKIN_HU = -500.0
+_COARSE_PIXELS = 128
+_SQUARE = np.ones((3, 3), np.uint8)
+# A chord over a tenth of a round outline hides 0.7 % of the area, so a slight contact with the field's edge is harmless.
+_CUT_ABOVE_SHARE = 0.1
+
+
+@dataclass(frozen=True, slots=True)
+class Body:
+    area_mm2: float
+    centre: Point
+    water_equivalent_diameter_mm: float
+    cut: bool
+    """It reaches beyond the image, so its size and centre are those of a part."""
+
+
+@dataclass(frozen=True, slots=True)
+class Coarse:
+    """A slice in block means, about 128 to a side."""
+
+    hu: Image
+    block: int
+
+    def point(self, fine: Point) -> Point:
+        return (fine[0] + 0.5) / self.block - 0.5, (fine[1] + 0.5) / self.block - 0.5
+
+
+def block_means(values: Image, block: int) -> Image:
+    rows, columns = (max(1, size // block) for size in values.shape)
+    whole_blocks = values[: rows * block, : columns * block]
+    return np.asarray(cv2.resize(whole_blocks, (columns, rows), interpolation=cv2.INTER_AREA), np.float32)
+
+
+def coarsen(hu: Image) -> Coarse:
+    block = max(1, round(max(hu.shape) / _COARSE_PIXELS))
+    return Coarse(block_means(hu, block), block)
+
+
+def find_body(image: Slice, coarse: Coarse, geometry: Geometry) -> Body | None:
+    """All that is thicker than the table's shell, with its lungs and cavities. None in an empty slice.
+
+    The water-equivalent diameter is that of AAPM report 220: 2 √(Σ (HU / 1000 + 1) × pixel area / π).
+    """
+    solid = cv2.morphologyEx((coarse.hu > SKIN_HU).view(np.uint8), cv2.MORPH_OPEN, _SQUARE)
+    outlines, _ = cv2.findContours(solid, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
+    areas = [cv2.contourArea(outline) for outline in outlines]
+    if max(areas, default=0) < 25:
+        return None
+    # Arms count; the table's rails and cables don't.
+    outlines = [outline for outline, area in zip(outlines, areas, strict=True) if area > 0.04 * max(areas)]
+    filled = cv2.drawContours(np.zeros_like(solid), outlines, -1, (1,), cv2.FILLED)
+
+    pixel_area_mm2 = geometry.row_spacing_mm * geometry.column_spacing_mm * coarse.block**2
+    with_skin = cv2.dilate(filled, _SQUARE)
+    water_area_mm2 = (cv2.mean(coarse.hu, with_skin)[0] / 1000 + 1) * cv2.countNonZero(with_skin) * pixel_area_mm2
+    moments = cv2.moments(filled, binaryImage=True)
+    row, column = ((moments[first] / moments["m00"] + 0.5) * coarse.block - 0.5 for first in ("m01", "m10"))
+    return Body(
+        area_mm2=moments["m00"] * pixel_area_mm2,
+        centre=(row, column),
+        water_equivalent_diameter_mm=2 * math.sqrt(max(water_area_mm2, 0) / math.pi),
+        cut=_share_at_edge(np.concatenate(outlines)[:, 0], image, coarse) > _CUT_ABOVE_SHARE,
+    )
+
+
+def _share_at_edge(outline: NDArray[np.integer], image: Slice, coarse: Coarse) -> float:
+    """Of an outline's (column, row) points, those that touch the padding or the image's border."""
+    rows, columns = coarse.hu.shape
+    middle, block = coarse.block // 2, coarse.block
+    in_field = np.ascontiguousarray(image.in_field[middle::block, middle::block][:rows, :columns]).view(np.uint8)
+    inner = cv2.erode(in_field, _SQUARE, borderType=cv2.BORDER_CONSTANT, borderValue=(0,))
+    return 1 - float(inner[outline[:, 1], outline[:, 0]].mean())
+
+
+def offset_mm(centre: Point, isocentre: Point, geometry: Geometry) -> tuple[float, float]:
+    """How far a point lies from the isocentre in the image's plane: (down the image, to its right)."""
+    return (centre[0] - isocentre[0]) * geometry.row_spacing_mm, (centre[1] - isocentre[1]) * geometry.column_spacing_mm

@@ -1,0 +1,88 @@
+"""A detector's fingerprint: rings too faint for any one exam, found by pooling exams so that anatomy cancels."""
+
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qa_monitor.artefacts.body import Image
+from qa_monitor.artefacts.polar import PolarGrid, Ridges
+
+RADII_MM = np.arange(0, 200, 0.5)
+_FORMAT = 1
+_HEADER = struct.Struct("<B?")
+_SMALLEST_RADIUS_MM = 4
+_LARGEST_VOTE = 2.5
+
+
+@dataclass(frozen=True)
+class Profile:
+    """One stack's ring height at each of `RADII_MM`. It holds no image of the patient."""
+
+    height_hu: Image
+    error_hu: Image
+    """The height's standard error: infinite where the stack had no soft tissue."""
+    isocentre_known: bool
+    """If not, radii are from the middle of the image."""
+
+    def to_bytes(self) -> bytes:
+        values = np.array([self.height_hu, self.error_hu], "<f2")
+        return _HEADER.pack(_FORMAT, self.isocentre_known) + values.tobytes()
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Profile":
+        _, isocentre_known = _HEADER.unpack_from(data)
+        height_hu, error_hu = np.frombuffer(data, "<f2", offset=_HEADER.size).reshape(2, -1).astype(np.float32)
+        return cls(height_hu, error_hu, isocentre_known)
+
+
+def slice_sums(ridges: Ridges) -> Image:
+    """By radius: the weighted sum of ring heights, and of the weights. Flat tissue weighs most, an edge nothing."""
+    weights = np.square(ridges.precision)
+    weights /= 1 + weights * np.square(ridges.height_hu) * np.float32(0.1)
+    return np.stack([(weights * ridges.height_hu).sum(axis=0), weights.sum(axis=0)])
+
+
+def stack_profile(sums: Sequence[Image], grid: PolarGrid, *, isocentre_known: bool) -> Profile | None:
+    """None for a stack with next to no soft tissue."""
+    total, weight = (np.interp(RADII_MM, grid.radii_mm, row, right=0) for row in np.sum(sums, axis=0))
+    seen = (weight > 0.02 * weight.max()) & (RADII_MM >= _SMALLEST_RADIUS_MM)
+    if np.count_nonzero(seen) < 40:
+        return None
+    weight = np.where(seen, weight, 1)
+    # Sectors near the centre share their noise, and the weights there overstate what they know.
+    error = (1 + 20 * grid.step_mm / RADII_MM.clip(1)) / np.sqrt(weight)
+    # Neighbouring slices share their anatomy, so the errors are scaled to the scatter that the profile really has.
+    error *= robust_deviation((total / weight / error)[seen])
+    return Profile(
+        np.where(seen, total / weight, 0).astype(np.float32),
+        np.where(seen, error.clip(0.02), np.inf).astype(np.float32),
+        isocentre_known,
+    )
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    """Exams pooled, at each of `RADII_MM`."""
+
+    exams: int
+    height_hu: NDArray[np.float64]
+    z: NDArray[np.float64]
+    """The height in standard deviations of chance."""
+
+
+def pool(profiles: Sequence[Profile]) -> Fingerprint:
+    """Each exam's vote is clipped and its weight capped, so that no one patient carries the pool."""
+    heights, errors = np.array([p.height_hu for p in profiles]), np.array([p.error_hu for p in profiles])
+    votes = (heights / errors).clip(-_LARGEST_VOTE, _LARGEST_VOTE)
+    weights = np.minimum(1 / errors, np.sort(1 / errors, axis=0)[len(profiles) * 3 // 4])
+    z = (weights * votes).sum(axis=0) / np.sqrt(np.square(weights).sum(axis=0) + 1e-9)
+    height_hu = (np.square(weights) * heights).sum(axis=0) / (np.square(weights).sum(axis=0) + 1e-9)
+    return Fingerprint(len(profiles), height_hu, z)
+
+
+def robust_deviation(values: NDArray[np.floating]) -> float:
+    """The standard deviation about zero, from the median, which a few rings don't move."""
+    return 1.4826 * float(np.median(abs(values)))

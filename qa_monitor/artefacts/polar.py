@@ -1,0 +1,90 @@
+"""A slice by angle and radius, where a ring is a straight line."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from qa_monitor.artefacts.body import Image, Point
+from qa_monitor.dicom.model import Geometry
+
+SECTORS = 64
+_RAYS_A_SECTOR = 6
+_MARGIN = 8
+"""Steps that the rays start before the centre, so that the filters work on the smallest rings too."""
+_LARGEST_RADIUS_MM = 250
+_TISSUE_HU = (-300, 350)
+
+_CORE = np.array([[0.27, 0.46, 0.27]], np.float32)
+_FLANK = np.array([[0.3, 0.4, 0.3]], np.float32)
+_FLANK_STEPS = 4
+_REACH = np.ones((1, 2 * _FLANK_STEPS + 7), np.uint8)
+
+
+@dataclass(frozen=True, slots=True)
+class PolarGrid:
+    geometry: Geometry
+    centre: Point
+
+    @property
+    def step_mm(self) -> float:
+        """A ring is as wide as a detector element or a pixel, whichever is larger."""
+        pixel_mm = max(self.geometry.row_spacing_mm, self.geometry.column_spacing_mm)
+        return min(max(0.6, pixel_mm), 2.5 * pixel_mm)
+
+    @property
+    def radii_mm(self) -> NDArray[np.float64]:
+        geometry, (row, column) = self.geometry, self.centre
+        half_mm = max(geometry.rows * geometry.row_spacing_mm, geometry.columns * geometry.column_spacing_mm) / 2
+        shift_mm = math.hypot(
+            (row - (geometry.rows - 1) / 2) * geometry.row_spacing_mm,
+            (column - (geometry.columns - 1) / 2) * geometry.column_spacing_mm,
+        )
+        return (
+            np.arange(max(2 * _MARGIN, int(min(half_mm + shift_mm, _LARGEST_RADIUS_MM) / self.step_mm))) * self.step_mm
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Ridges:
+    """By sector and radius: how far the image stands above what lies just inside and just outside."""
+
+    over_inner_hu: Image
+    over_outer_hu: Image
+    height_hu: Image
+    """The mean of the two."""
+    precision: Image
+    """1 / the local spread of `height_hu`, in 1/HU. It is 0 near air, lung and bone."""
+
+
+def unwrap(hu: Image, grid: PolarGrid) -> Image:
+    """Mean HU by sector and radius, with the margin."""
+    rays = cv2.remap(hu, *_maps(grid), cv2.INTER_LINEAR, borderValue=(-1000,))
+    return rays.reshape(SECTORS, _RAYS_A_SECTOR, -1).sum(axis=1) * np.float32(1 / _RAYS_A_SECTOR)
+
+
+def ridges(polar: Image) -> Ridges:
+    core, flank = cv2.filter2D(polar, -1, _CORE), cv2.filter2D(polar, -1, _FLANK)
+    kept = np.s_[:, _MARGIN:-_MARGIN]
+    over_inner = core[kept] - flank[:, _MARGIN - _FLANK_STEPS : -_MARGIN - _FLANK_STEPS]
+    over_outer = core[kept] - flank[:, _MARGIN + _FLANK_STEPS : -_MARGIN + _FLANK_STEPS]
+    height = (over_inner + over_outer) * np.float32(0.5)
+    tissue = cv2.erode(cv2.inRange(polar, *_TISSUE_HU), _REACH)[kept] > 0
+
+    # The spread is that between sectors, which a ring does not add to.
+    wrapped = np.concatenate([height[-3:], height, height[:3]])
+    variance = cv2.blur(np.square(wrapped[4:] - wrapped[:-4]), (11, 3))[1:-1] * np.float32(0.5)
+    return Ridges(over_inner, over_outer, height, tissue / np.sqrt(abs(variance) + np.float32(0.1)))
+
+
+@lru_cache(maxsize=4)
+def _maps(grid: PolarGrid) -> tuple[Image, Image]:
+    rays = SECTORS * _RAYS_A_SECTOR
+    angles = ((np.arange(rays) + 0.5) * 2 * np.pi / rays).astype(np.float32)
+    radii_mm = (np.arange(-_MARGIN, len(grid.radii_mm) + _MARGIN) * grid.step_mm).astype(np.float32)
+    columns = np.outer(np.cos(angles), radii_mm / grid.geometry.column_spacing_mm) + np.float32(grid.centre[1])
+    rows = np.outer(np.sin(angles), radii_mm / grid.geometry.row_spacing_mm) + np.float32(grid.centre[0])
+    return columns, rows

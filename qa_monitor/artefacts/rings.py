@@ -1,0 +1,95 @@
+"""Rings and arcs that show in a single slice.
+
+Each sector votes on whether a radius is brighter or darker than what lies just inside it and just outside. Anatomy
+votes at random, a ring steadily. A step, such as a phantom's wall, wins one of the two votes only.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from qa_monitor.artefacts.body import Image
+from qa_monitor.artefacts.polar import SECTORS, PolarGrid, Ridges
+from qa_monitor.artefacts.results import Finding
+
+FLAG_AT = 6.5
+_LARGEST_VOTE = np.float32(1.7)
+_FAINTEST_HU = 2.0
+"""However certain a fainter ring is, no reader would see it. The fingerprint and the phantom's limits cover those."""
+_INDEPENDENT_FROM_STEP = 28
+"""Nearer the centre, neighbouring sectors share their noise."""
+
+# The whole circle, then halves and thirds of it: a helical scan draws a faulty element as an arc.
+_ARCS = np.array(
+    [np.ones(SECTORS)]
+    + [np.roll(np.arange(SECTORS) < SECTORS // part, start) for part in (2, 3) for start in range(0, SECTORS, 4)],
+    np.float32,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class SliceRings:
+    """By radius, on the arc that shows it best."""
+
+    strength: NDArray[np.float16]
+    """Roughly in standard deviations of chance."""
+    height_hu: NDArray[np.float16]
+
+
+def find_rings(ridges: Ridges) -> SliceRings:
+    strength, height_hu, _ = _best_arcs(ridges)
+    return SliceRings(strength.astype(np.float16), height_hu.astype(np.float16))
+
+
+def _best_arcs(ridges: Ridges) -> tuple[Image, Image, NDArray[np.intp]]:
+    inner, outer = (
+        _ARCS @ (over * ridges.precision).clip(-_LARGEST_VOTE, _LARGEST_VOTE)
+        for over in (ridges.over_inner_hu, ridges.over_outer_hu)
+    )
+    agreed = np.maximum(np.minimum(inner, outer), -np.maximum(inner, outer)).clip(0)
+    by_arc = agreed / np.sqrt(_ARCS @ np.sign(ridges.precision) + 8)
+    arcs, steps = by_arc.argmax(axis=0), np.arange(by_arc.shape[1])
+    weights = _ARCS[arcs].T * ridges.precision
+    height_hu = (weights * ridges.height_hu).sum(axis=0) / (weights.sum(axis=0) + 1e-6)
+    independence = np.sqrt(np.minimum(steps / _INDEPENDENT_FROM_STEP, 1), dtype=np.float32)
+    visibility = np.minimum(abs(height_hu) / _FAINTEST_HU, 1)
+    return by_arc[arcs, steps] * independence * visibility, height_hu, arcs
+
+
+def ring_finding(slices: Sequence[SliceRings], indices: Sequence[int], grid: PolarGrid) -> Finding:
+    """A ring counts if it keeps its radius in a quarter of the slices, or if one slice shows it beyond doubt.
+
+    What one slice must show rises with the logarithm of their number, so length alone makes no flag likelier.
+    """
+    strength = np.array([rings.strength for rings in slices], np.float32)
+    count = len(slices)
+    steady = np.sort(strength, axis=0)[-max(math.ceil(count / 4), min(count, 3))]
+    by_radius = np.maximum(steady, strength.max(axis=0) - 0.4 * math.log(count))
+    step = int(by_radius.argmax())
+    worst, flagged = int(strength[:, step].argmax()), bool(by_radius[step] >= FLAG_AT)
+    affected = np.flatnonzero(strength[:, by_radius >= FLAG_AT].max(axis=1, initial=0) >= 0.85 * FLAG_AT)
+    return Finding(
+        score=1 / (1 + math.exp(1.5 * (FLAG_AT - by_radius[step]))),
+        flagged=flagged,
+        slices=tuple(indices[k] for k in affected),
+        worst_slice=indices[worst],
+        severity_hu=abs(float(slices[worst].height_hu[step])) if flagged else None,
+        radius_mm=step * grid.step_mm if flagged else None,
+    )
+
+
+def heat_map(ridges: Ridges, grid: PolarGrid) -> Image:
+    """From 0 to 1 in the slice's own pixels: the arcs that were found, where they cross tissue."""
+    strength, _, arcs = _best_arcs(ridges)
+    heat = _ARCS[arcs].T * np.sign(ridges.precision) * ((strength / FLAG_AT - 0.7) / 0.3).clip(0, 1)
+    widened = cv2.dilate(np.ascontiguousarray(heat, np.float32), np.ones((1, 3), np.uint8))
+    rows, columns = np.indices((grid.geometry.rows, grid.geometry.columns), np.float32)
+    down_mm = (rows - grid.centre[0]) * grid.geometry.row_spacing_mm
+    right_mm = (columns - grid.centre[1]) * grid.geometry.column_spacing_mm
+    radius_mm, angle = cv2.cartToPolar(right_mm, down_mm)
+    sector = (angle * (SECTORS / (2 * np.pi)) - 0.5).clip(0, SECTORS - 1)
+    return np.asarray(cv2.remap(widened, radius_mm / grid.step_mm, sector, cv2.INTER_LINEAR), np.float32)
