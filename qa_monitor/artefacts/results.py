@@ -36,6 +36,9 @@ class Finding:
     """Those affected, counted from 0 in the order of position."""
     worst_slice: int
     severity_hu: float | None
+    """The size of the error where it is worst."""
+    radius_mm: float | None = None
+    """Of a ring."""
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,95 @@
+"""The analysis of one stack: `measure` some tens of slices at a time, then `combine` the parts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from qa_monitor.artefacts.evidence import evidence
+from qa_monitor.artefacts.findings import finding
+from qa_monitor.artefacts.network import Floats, Model, as_square, load_model
+from qa_monitor.artefacts.physics import SliceSurvey, StackSurvey, ring_heat_map, survey_slice, survey_stack
+from qa_monitor.artefacts.results import Artefact, Finding, Measures, StackResult
+from qa_monitor.artefacts.review_images import ReviewImage, slices_to_keep, write_review_images
+from qa_monitor.dicom.model import NotAssessed, Stack, damaged
+from qa_monitor.dicom.pixels import DamagedImageError, read_slice
+
+
+@dataclass(frozen=True)
+class MeasuredSlice:
+    model_version: str
+    evidence: Floats
+    error_hu: Floats
+    survey: SliceSurvey
+
+
+Part = list[MeasuredSlice | NotAssessed]
+
+
+def model_version(model: Path | None) -> str:
+    return load_model(model).version
+
+
+def measure(stack: Stack, span: range, model: Path | None) -> Part:
+    network = load_model(model)
+    return [_measure_slice(stack, index, network) for index in span]
+
+
+def combine(stack: Stack, parts: Sequence[Part], model: Path | None, *, review_images: bool = True) -> StackResult:
+    """`parts` are in order, and cover every frame of the stack."""
+    network = load_model(model)
+    # A result names one model, even if another was put to work halfway through the stack.
+    outcomes = [
+        _measure_slice(stack, index, network)
+        if isinstance(outcome, MeasuredSlice) and outcome.model_version != network.version
+        else outcome
+        for index, outcome in enumerate(chain.from_iterable(parts))
+    ]
+    slices = {index: outcome for index, outcome in enumerate(outcomes) if isinstance(outcome, MeasuredSlice)}
+    unread = tuple(dict.fromkeys(outcome for outcome in outcomes if isinstance(outcome, NotAssessed)))
+    if not slices:
+        return StackResult(network.version, 0, {}, Measures(), False, None, None, None, unread)
+    survey = survey_stack(stack, [replace(measured.survey, index=index) for index, measured in slices.items()])
+    findings = _findings(slices, survey)
+    kept = slices_to_keep(findings, list(slices)) if review_images and not stack.burned_in else []
+    return StackResult(
+        model_version=network.version,
+        slices=len(slices),
+        findings=findings,
+        measures=survey.measures,
+        is_phantom=survey.is_phantom,
+        water=survey.water,
+        ring_profile=survey.ring_profile,
+        review_images=write_review_images([_review_image(stack, k, network, survey) for k in kept]) if kept else None,
+        damaged=unread,
+    )
+
+
+def _measure_slice(stack: Stack, index: int, network: Model) -> MeasuredSlice | NotAssessed:
+    frame = stack.frames[index]
+    try:
+        image = read_slice(frame)
+    except DamagedImageError as error:
+        return damaged(frame.source.path, str(error), stack.origin.series_uid)
+    square, _ = as_square(image.hu, stack.geometry)
+    reading = network.read(square)
+    survey = survey_slice(stack, index, image)
+    return MeasuredSlice(network.version, evidence(square, reading, network), reading.error_hu, survey)
+
+
+def _findings(slices: dict[int, MeasuredSlice], survey: StackSurvey) -> dict[Artefact, Finding]:
+    evidences = np.array([measured.evidence for measured in slices.values()])
+    errors_hu = np.array([measured.error_hu for measured in slices.values()])
+    findings = {name: finding(list(slices), evidences[:, k], errors_hu[:, k]) for k, name in enumerate(Artefact)}
+    return findings | {Artefact.RING: survey.ring}
+
+
+def _review_image(stack: Stack, index: int, network: Model, survey: StackSurvey) -> ReviewImage:
+    image = read_slice(stack.frames[index])
+    square, pixel_mm = as_square(image.hu, stack.geometry)
+    heat = dict(zip(Artefact, network.read(square).heat, strict=True))
+    if survey.ring.flagged:
+        heat[Artefact.RING] = as_square(ring_heat_map(stack, survey, image), stack.geometry)[0].clip(0, 1)
+    return ReviewImage(index, square.round().clip(-32768, 32767).astype(np.int16), pixel_mm, heat)

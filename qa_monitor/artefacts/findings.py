@@ -1,0 +1,35 @@
+"""From the evidence of each slice to the finding of the whole stack."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from qa_monitor.artefacts.network import Floats
+from qa_monitor.artefacts.results import Finding
+
+# How fast high evidence thins out among clean slices: by e for each 1/TAIL_RATE, or faster.
+TAIL_RATE = 1.5
+
+
+def stack_evidence(evidence: Floats) -> float:
+    """ln(mean(exp(k e))) / k over the slices' evidence e, with k = TAIL_RATE.
+
+    The largest e would grow with the number of slices. A mean of odds does not: by Markov's inequality
+    its chance of passing a limit has the same bound at any length, however alike neighbours are. One
+    slice keeps its own evidence, and a few clear slices still carry a long series.
+    """
+    return float(np.logaddexp.reduce(TAIL_RATE * evidence.astype(float)) - math.log(len(evidence))) / TAIL_RATE
+
+
+def finding(indices: Sequence[int], evidence: Floats, error_hu: Floats) -> Finding:
+    """One class's finding, from its evidence and estimated error in the slices at `indices`."""
+    pooled, worst = stack_evidence(evidence), int(evidence.argmax())
+    flagged = pooled > 0
+    return Finding(
+        score=(1 + math.tanh(pooled / 2)) / 2,
+        flagged=flagged,
+        slices=tuple(indices[k] for k in np.flatnonzero(evidence > 0)) if flagged else (),
+        worst_slice=indices[worst],
+        severity_hu=round(float(error_hu[worst])) if flagged else None,
+    )

@@ -1,0 +1,1 @@
+"""Training of the artefact network, on artefacts simulated over real anatomy."""

@@ -1,0 +1,106 @@
+"""A bank of hosts and the faults simulated on them, kept on disk so that a run can resume."""
+
+import functools
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from qa_monitor.training.artefacts.simulator.beam_hardening import beam_hardening
+from qa_monitor.training.artefacts.simulator.fault import Fault
+from qa_monitor.training.artefacts.simulator.hosts import Host, vary
+from qa_monitor.training.artefacts.simulator.images import Image, Rng
+from qa_monitor.training.artefacts.simulator.metal import metal
+from qa_monitor.training.artefacts.simulator.motion import motion
+from qa_monitor.training.artefacts.simulator.phantoms import phantom
+from qa_monitor.training.artefacts.simulator.photon_starvation import even_noise, photon_starvation
+from qa_monitor.training.artefacts.simulator.ring import ring
+from qa_monitor.training.artefacts.simulator.truncation import truncation
+
+Simulator = Callable[[Host, Rng], Fault | None]
+
+# Each kind with its share of the bank: the hard classes get most.
+SIMULATORS: dict[str, tuple[Simulator, float]] = {
+    "ring": (ring, 0.07),
+    "metal": (metal, 0.17),
+    "beam_hardening": (beam_hardening, 0.22),
+    "photon_starvation": (photon_starvation, 0.12),
+    "motion": (motion, 0.29),
+    "truncation": (truncation, 0.07),
+    "even_noise": (even_noise, 0.06),
+}
+VARIANTS_PER_SLICE = 2
+PHANTOMS_PER_SLICE = 0.9
+PHANTOM_SHARE = 0.13
+_TRIES = 60
+
+
+@dataclass(frozen=True)
+class Case:
+    kind: str
+    host: int
+    fault: Fault
+
+
+@dataclass(frozen=True)
+class Bank:
+    hosts: list[Host]
+    cases: list[Case]
+
+    @functools.cached_property
+    def host_odds(self) -> Image:
+        return _odds(self.hosts)
+
+    @functools.cached_property
+    def by_host(self) -> dict[int, list[Case]]:
+        grouped = defaultdict(list)
+        for case in self.cases:
+            grouped[case.host].append(case)
+        return grouped
+
+
+def simulate(anatomy: list[Host], count: int, seed: int, folder: Path, advance: Callable[[], None]) -> Bank:
+    """About `count` faults. Each has a seed of its own, so those already in `folder` are only read."""
+    folder.mkdir(parents=True, exist_ok=True)
+    hosts = _hosts(anatomy, seed)
+    odds, cases = _odds(hosts), []
+    for k, (kind, (simulator, share)) in enumerate(SIMULATORS.items()):
+        for number in range(math.ceil(count * share)):
+            path = folder / f"{kind}-{number}.npz"
+            if not path.exists():
+                _simulate_one(simulator, hosts, odds, np.random.default_rng([seed, 1 + k, number]), path)
+            if path.exists():
+                with np.load(path) as saved:
+                    values = {name: value if value.ndim else value.item() for name, value in saved.items()}
+                cases.append(Case(kind, values.pop("host"), Fault(**values)))
+            advance()
+    return Bank(hosts, cases)
+
+
+def _simulate_one(simulator: Simulator, hosts: list[Host], odds: Image, rng: Rng, path: Path) -> None:
+    """Not every slice can show every artefact, so draw hosts until one does."""
+    for host in rng.choice(len(hosts), _TRIES, p=odds):
+        if fault := simulator(hosts[host], rng):
+            partial = path.with_name("partial.npz")
+            np.savez(partial, host=host, **vars(fault))
+            partial.replace(path)
+            return
+
+
+def _hosts(anatomy: list[Host], seed: int) -> list[Host]:
+    rng = np.random.default_rng([seed, 0])
+    variants = [vary(host, rng) for host in anatomy for _ in range(VARIANTS_PER_SLICE)]
+    phantoms = [phantom(anatomy[0].size, rng) for _ in range(math.ceil(len(anatomy) * PHANTOMS_PER_SLICE))]
+    return [*anatomy, *variants, *phantoms]
+
+
+def _odds(hosts: list[Host]) -> Image:
+    """Patients with many slices don't drown out the rest, and heads, which are few, come up more."""
+    slices = Counter(host.patient for host in hosts)
+    odds = np.array([slices[host.patient] ** -0.5 * (3 if host.is_head else 1) for host in hosts])
+    generated = np.array([host.is_phantom for host in hosts])
+    odds[generated] = odds[~generated].sum() * PHANTOM_SHARE / (1 - PHANTOM_SHARE) / generated.sum()
+    return odds / odds.sum()

@@ -1,0 +1,142 @@
+"""Labelled images drawn from a bank: faults mixed at random strengths, under a random scanner's look."""
+
+import functools
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from qa_monitor.artefacts.network import HEAT_CELL as OUTPUT_CELL
+from qa_monitor.artefacts.results import Artefact
+from qa_monitor.dicom.pixels import AIR_HU
+from qa_monitor.training.artefacts.simulator import images
+from qa_monitor.training.artefacts.simulator.bank import Bank, Case
+from qa_monitor.training.artefacts.simulator.fault import HEAT_CELL
+from qa_monitor.training.artefacts.simulator.hosts import Host
+from qa_monitor.training.artefacts.simulator.images import Image, Rng, blur, log_uniform
+from qa_monitor.training.artefacts.simulator.phantoms import unit_noise
+
+CLASSES = list(Artefact)
+UNKNOWN = -1.0
+
+
+@dataclass(frozen=True)
+class Example:
+    hu: Image
+    labels: Image
+    """For each class 1, 0, or UNKNOWN."""
+    heat: Image
+    """(class, row, column), from 0 to 1, or UNKNOWN."""
+    error_hu: Image
+    """Local RMS of each class's error, shaped like `heat`."""
+
+
+def draw(bank: Bank, size: int, rng: Rng) -> Example:
+    """One image of `size` pixels: the whole slice, or a crop that mostly holds the artefact."""
+    first = images.pick(rng, bank.cases)
+    index = first.host if rng.random() < 0.88 else int(rng.choice(len(bank.hosts), p=bank.host_odds))
+    host, cases = bank.hosts[index], [first] * (index == first.host)
+    for other in bank.by_host[index]:
+        if rng.random() < 0.3 / len(bank.by_host[index]) and all(other.kind != case.kind for case in cases):
+            cases.append(other)
+    added_noise_hu = log_uniform(rng, 2, 12 if host.is_head else 40) if rng.random() < 0.4 else 0
+    masking = float(np.hypot(1, added_noise_hu / host.noise_hu))
+    hu = _tissues(host, rng)
+    heat = np.zeros((host.size // HEAT_CELL,) * 2 + (len(CLASSES),), np.float32)
+    error_hu = np.zeros_like(heat)
+    for case in cases:
+        if (amplitude_hu := _add(hu, case, masking, rng)) is not None:
+            k = CLASSES.index(Artefact(case.kind))
+            error_hu[..., k] = case.fault.strength * amplitude_hu
+            reach = (amplitude_hu / case.fault.visible_hu) ** 0.3
+            heat[..., k] = ((case.fault.strength * reach - 0.3) / 0.45).clip(0, 1)
+    _cut_field(hu, cases, rng)
+    present = heat.any(axis=(0, 1))
+    matrix = _view(host, size, cases[0].fault.strength if cases else host.body, rng)
+    hu = cv2.warpAffine(hu, matrix, (size, size), flags=cv2.INTER_LINEAR, borderValue=AIR_HU)
+    heat, error_hu = (_view_of_cells(cells, matrix, size) for cells in (heat, error_hu))
+    labels = np.where(heat.max(axis=(1, 2)) > 0.7, 1, np.where(present, UNKNOWN, 0)).astype(np.float32)
+    return Example(_scanner_look(hu, added_noise_hu, rng), labels, heat, error_hu)
+
+
+def _tissues(host: Host, rng: Rng) -> Image:
+    """Bone and contrast read higher at a lower kVp."""
+    hu = host.hu.astype(np.float32)
+    if rng.random() < 0.5:
+        hu += np.maximum(hu - 80, 0) * np.float32(rng.uniform(-0.25, 0.4))
+    return hu
+
+
+def _add(hu: Image, case: Case, masking: float, rng: Rng) -> float | None:
+    """Lay a fault over `hu`, and give its amplitude if that makes it an artefact.
+
+    One time in three it is a hard negative: too faint to see, beside an object that is merely dense.
+    """
+    fault, visible = case.fault, rng.random() < 0.68
+    amplitude_hu, insert = log_uniform(rng, fault.visible_hu, fault.gross_hu), fault.insert_hu
+    if not visible:
+        amplitude_hu = fault.visible_hu * max(rng.uniform(-0.15, 0.25), 0)
+        insert = insert * min(1, log_uniform(rng, 200, 1500) / insert.max(initial=1))
+    elif case.kind != Artefact.MOTION:  # whose size is set by the edges that moved
+        amplitude_hu = max(amplitude_hu, fault.visible_hu * masking**0.8)
+    elif masking > 2 and amplitude_hu < 30:
+        visible, amplitude_hu = False, 0
+    cv2.scaleAdd(fault.error(), amplitude_hu, hu, hu)
+    hu.ravel()[fault.insert_at] += insert
+    return amplitude_hu if visible and fault.is_artefact else None
+
+
+def _cut_field(hu: Image, cases: list[Case], rng: Rng) -> None:
+    """A display field that cuts the body leaves no rim, and is no artefact."""
+    size = len(hu)
+    fields = [case.fault.scan_field for case in cases if len(case.fault.scan_field)]
+    if not fields and rng.random() < 0.4:
+        fields = [np.array([*rng.normal(0, size / 40, 2), size * rng.uniform(0.36, 0.52)])]
+    for right, down, radius in fields:
+        inside = np.zeros(hu.shape, np.uint8)
+        images.paint_ellipse(inside, (float(right), float(down)), (float(radius) - 1,) * 2, 1)
+        np.copyto(hu, AIR_HU, where=inside == 0)
+
+
+def _view(host: Host, size: int, interest: Image, rng: Rng) -> Image:
+    """The affine map to the example's pixels. Half are whole-pixel moves, which keep the noise as it was."""
+    turn = images.pick(rng, [0] * 7 + [180, 180, 90])
+    linear = cv2.getRotationMatrix2D((0, 0), turn, 1)[:, :2].round()
+    if resampled := rng.random() < 0.5:
+        linear = cv2.getRotationMatrix2D((0, 0), turn + rng.normal(0, 10), log_uniform(rng, 0.75, 1.45))[:, :2]
+    linear[0] *= images.pick(rng, [-1, 1])
+    focus = images.pick_pixel(rng, interest > 0.7) or (0, 0)
+    offset = linear @ focus * host.size / len(interest) + rng.uniform(-0.36, 0.36, 2) * size
+    slack = max(host.size * np.hypot(*linear[0]) - size, 0) / 2 + 12 * host.size / 512
+    shift = (size - 1) / 2 - linear @ np.full(2, (host.size - 1) / 2) - offset.clip(-slack, slack)
+    return np.column_stack([linear, shift if resampled else shift.round()])
+
+
+def _view_of_cells(cells: Image, matrix: Image, size: int) -> Image:
+    linear = matrix[:, :2]
+    shift = (linear @ np.full(2, (HEAT_CELL - 1) / 2) + matrix[:, 2] - (OUTPUT_CELL - 1) / 2) / OUTPUT_CELL
+    coarse = np.column_stack([linear * HEAT_CELL / OUTPUT_CELL, shift])
+    return np.stack([cv2.warpAffine(plane, coarse, (size // OUTPUT_CELL,) * 2) for plane in cv2.split(cells)])
+
+
+def _scanner_look(hu: Image, noise_hu: float, rng: Rng) -> Image:
+    """Another dose, kernel, matrix and calibration."""
+    size, look = len(hu), rng.random()
+    np.minimum(hu, 6000, out=hu)
+    if look < 0.17:
+        hu = blur(hu, rng.uniform(0.4, 1))
+    elif look < 0.35:
+        amount = rng.uniform(0.3, 1.3)
+        hu = cv2.addWeighted(hu, 1 + amount, blur(hu, rng.uniform(0.8, 1.5)), -amount, 0)
+    if noise_hu:
+        texture = _noise_texture(size, int(rng.integers(40)))
+        cv2.scaleAdd(np.roll(texture, rng.integers(size, size=2), (0, 1)), noise_hu, hu, hu)
+    if look > 0.96:
+        hu = images.resized(images.resized(hu, int(size * rng.uniform(0.4, 0.8))), size)
+    hu += np.float32(rng.normal(0, 7))
+    return np.maximum(hu, images.pick(rng, [-1024, -1024, AIR_HU]), out=hu)
+
+
+@functools.cache
+def _noise_texture(size: int, number: int) -> Image:
+    return unit_noise(size, np.random.default_rng(number))

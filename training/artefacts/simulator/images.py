@@ -1,0 +1,91 @@
+"""Small image and sampling operations that the whole simulator uses."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+Image = NDArray[Any]
+Rng = np.random.Generator
+T = TypeVar("T")
+
+
+def log_uniform(rng: Rng, low: float, high: float) -> float:
+    return math.exp(rng.uniform(math.log(low), math.log(high)))
+
+
+def pick(rng: Rng, options: Sequence[T]) -> T:
+    return options[rng.integers(len(options))]
+
+
+def pick_pixel(rng: Rng, mask: Image) -> tuple[float, float] | None:
+    """A pixel of the mask as (right, down) from the centre of the image, if it has any."""
+    pixels = np.flatnonzero(mask)
+    if not len(pixels):
+        return None
+    row, column = divmod(int(pixels[rng.integers(len(pixels))]), len(mask))
+    return column - (len(mask) - 1) / 2, row - (len(mask) - 1) / 2
+
+
+def white_noise(rng: Rng, shape: tuple[int, ...]) -> Image:
+    return rng.standard_normal(shape, np.float32)
+
+
+def smooth_noise(rng: Rng, shape: tuple[int, ...], knots: tuple[int, int]) -> Image:
+    """A random field of about unit size that varies `knots` times down and across."""
+    return cv2.resize(white_noise(rng, knots), shape[::-1], interpolation=cv2.INTER_CUBIC)
+
+
+def resized(image: Image, size: int) -> Image:
+    method = cv2.INTER_AREA if size < len(image) else cv2.INTER_CUBIC
+    return cv2.resize(np.asarray(image, np.float32), (size, size), interpolation=method)
+
+
+def blur(image: Image, sigma: float) -> Image:
+    if sigma > 6:  # a wide blur needs no fine grid
+        return resized(blur(resized(image, len(image) // 4), sigma / 4), len(image))
+    return cv2.GaussianBlur(np.asarray(image, np.float32), (0, 0), sigma)
+
+
+def density(hu: Image) -> Image:
+    """Attenuation relative to water."""
+    return np.maximum(hu / np.float32(1000) + 1, 0)
+
+
+@functools.cache
+def grid(size: int) -> tuple[Image, Image]:
+    """Pixel positions (right, down) from the centre of the image, shaped to broadcast."""
+    axis = np.arange(size, dtype=np.float32) - (size - 1) / 2
+    return axis[None, :], axis[:, None]
+
+
+def distance_from(size: int, point: tuple[float, float]) -> Image:
+    right, down = grid(size)
+    distance: Image = np.sqrt((right - point[0]) ** 2 + (down - point[1]) ** 2)
+    return distance
+
+
+def paint_ellipse(
+    image: Image,
+    centre: tuple[float, float],
+    radii: tuple[float, float],
+    value: float,
+    degrees: float = 0.0,
+) -> None:
+    middle = (len(image) - 1) / 2
+    box = ((centre[0] + middle, centre[1] + middle), (2 * radii[0], 2 * radii[1]), degrees)
+    cv2.ellipse(image, box, value, cv2.FILLED)
+
+
+def fill_holes(mask: Image) -> Image:
+    outlines, _ = cv2.findContours(mask.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
+    return cv2.drawContours(np.zeros(mask.shape, np.uint8), outlines, -1, 1, cv2.FILLED) > 0
+
+
+def stretched(sinogram: Image, shape: tuple[int, int]) -> Image:
+    """A coarse scanner's sinogram on the rays of a finer one."""
+    return cv2.resize(sinogram, shape[::-1])
