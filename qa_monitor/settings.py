@@ -82,6 +82,7 @@ class Settings(BaseSettings):
     closed_days: tuple[date, ...] = Field((), description="Holidays, on which no exams or phantoms are expected.")
     backlog_minutes: PositiveFloat = Field(60, description="A series that waits longer for analysis raises an alert.")
     heartbeat_url: HttpUrl | None = Field(None, description="Fetched every two minutes while the alert rules run.")
+    report_hour: int = Field(6, ge=0, le=23, description="A report is written at this hour after its period ends.")
 
     # Spectral maps
 

@@ -1,0 +1,62 @@
+"""Empties the outbox, and tells an outside watcher that the monitor is alive."""
+
+import logging
+from datetime import datetime, timedelta
+
+from qa_monitor.clock import utc_now
+from qa_monitor.errors import InputError
+from qa_monitor.reports.destinations import send
+from qa_monitor.settings import Settings
+from qa_monitor.store.database import Database
+from qa_monitor.store.outbox import due_messages, record_try
+from qa_monitor.store.tables.reports import MessageRow, ReportRow
+from qa_monitor.surveillance.alerts import evaluate
+
+log = logging.getLogger(__name__)
+
+LONGEST_WAIT = timedelta(hours=1)
+GIVE_UP = timedelta(7)
+
+
+def deliver(db: Database, settings: Settings, now: datetime | None = None) -> None:
+    """Each destination gets its messages in order, at least once: a crash just after a send repeats it."""
+    now = now or utc_now()
+    with db.read() as session:
+        messages = due_messages(session, now)
+    failed = set()
+    for message in messages:
+        if message.destination_id in failed:
+            continue
+        try:
+            send(message.destination.url, message.title, message.body, _files(db, message))
+        except InputError as error:
+            log.warning("%s", error)
+            failed.add(message.destination_id)
+            wait = min(timedelta(minutes=2 ** min(message.tries, 10)), LONGEST_WAIT)
+            with db.write() as session:
+                record_try(
+                    session, message.id, str(error), again=now + wait if now < message.written + GIVE_UP else None
+                )
+        else:
+            with db.write() as session:
+                record_try(session, message.id, sent=now)
+
+
+def watch(db: Database, settings: Settings) -> None:
+    """Runs the alert rules. The heartbeat follows only if all of them ran, so its absence covers a dead database too."""
+    if evaluate(db, settings) and settings.heartbeat_url:
+        import httpx2
+
+        try:
+            httpx2.get(str(settings.heartbeat_url), timeout=10).raise_for_status()
+        except httpx2.HTTPError as error:
+            # The error's own text has the URL, which is the watcher's secret.
+            log.warning("The heartbeat did not reach %s: %s", settings.heartbeat_url.host, type(error).__name__)
+
+
+def _files(db: Database, message: MessageRow) -> dict[str, bytes]:
+    if message.report_id is None:
+        return {}
+    with db.read() as session:
+        report = session.get_one(ReportRow, message.report_id)
+        return {f"{report.file_stem}.pdf": report.pdf, f"{report.file_stem}.csv": report.csv}

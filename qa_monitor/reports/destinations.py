@@ -1,0 +1,102 @@
+"""Where alerts and reports go: e-mail, Teams, a webhook, or whatever else apprise has a URL for."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from sqlalchemy.orm import Session
+
+from qa_monitor.errors import InputError
+from qa_monitor.reports.tables import plain
+from qa_monitor.store.database import Database
+from qa_monitor.store.outbox import destination_rows, last_error, waiting_messages
+from qa_monitor.store.tables.reports import DestinationRow
+
+if TYPE_CHECKING:
+    from apprise import Apprise
+
+_SEND_SECONDS = 60
+_MEDIA_TYPES = {"pdf": "application/pdf", "csv": "text/csv"}
+
+
+@dataclass(frozen=True)
+class Destination:
+    id: int
+    name: str
+    shown_url: str
+    """Without its password, path or query, each of which can be a secret."""
+    gets_alerts: bool
+    waiting: int
+    last_error: str
+
+
+class DeliveryError(InputError):
+    """A destination did not take a message."""
+
+
+def add_destination(session: Session, name: str, url: str, gets_alerts: bool = True) -> int:
+    name, url = name.strip(), url.strip()
+    if not name:
+        raise InputError("A destination needs a name.")
+    if name in (row.name for row in destination_rows(session)):
+        raise InputError(f"There is a destination called {name} already.")
+    _sender(url)
+    row = DestinationRow(name=name, url=url, gets_alerts=gets_alerts)
+    session.add(row)
+    session.flush()
+    return row.id
+
+
+def destinations(session: Session) -> list[Destination]:
+    return [
+        Destination(
+            row.id,
+            row.name,
+            _shown(row.url),
+            row.gets_alerts,
+            waiting_messages(session, row.id),
+            last_error(session, row.id),
+        )
+        for row in destination_rows(session)
+    ]
+
+
+def send_test(db: Database, destination_id: int) -> None:
+    with db.read() as session:
+        row = session.get(DestinationRow, destination_id)
+    if row is None:
+        raise InputError(f"There is no destination {destination_id}.")
+    send(row.url, "Test", "QA Monitor can reach this destination.", {})
+
+
+def send(url: str, title: str, body: str, files: Mapping[str, bytes]) -> None:
+    """Sent as plain text, which apprise escapes for a destination that takes HTML or Markdown."""
+    from apprise.attachment.memory import AttachMemory
+
+    attached = [AttachMemory(data, name, _MEDIA_TYPES[name.rpartition(".")[2]]) for name, data in files.items()]
+    title = f"QA Monitor: {plain(title)}"
+    with _sender(url).notify(body, title, body_format="text", attach=attached or None, timeout=_SEND_SECONDS) as result:
+        if not result:
+            causes = " ".join(dict.fromkeys(entry.message for entry in result.logs()))
+            raise DeliveryError(f"{_shown(url)} did not take the message. {plain(causes)[:500]}".strip())
+
+
+def _sender(url: str) -> "Apprise":
+    from apprise import Apprise, AppriseAsset
+
+    # By default a message links to apprise's logo on the internet.
+    asset = AppriseAsset(app_id="QA Monitor", app_desc="QA Monitor", app_url="", image_url_mask="", image_url_logo="")
+    sender = Apprise(asset=asset)
+    if not sender.add([url]):
+        raise InputError(
+            "That is not a URL that apprise can send to. For e-mail, write "
+            "mailtos://HOST:587?from=ADDRESS&to=ADDRESS; for a webhook, jsons://HOST/PATH."
+        )
+    return sender
+
+
+def _shown(url: str) -> str:
+    """The host is shown only for e-mail and webhooks. Other services have a token in its place."""
+    scheme, _, rest = url.partition("://")
+    host = rest.partition("?")[0].rpartition("@")[2].partition("/")[0]
+    return f"{scheme}://{host if scheme.removesuffix('s') in ('mailto', 'json', 'form', 'xml', 'http') else '…'}"

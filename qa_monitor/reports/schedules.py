@@ -1,0 +1,92 @@
+"""Writes each period's report once, and sends it."""
+
+from collections.abc import Collection
+from datetime import date, datetime, timedelta
+
+from sqlalchemy.orm import Session
+
+from qa_monitor.clock import utc_now, wall_clock
+from qa_monitor.errors import InputError
+from qa_monitor.settings import Settings
+from qa_monitor.store.counts import counts
+from qa_monitor.store.database import Database
+from qa_monitor.store.outbox import post_report
+from qa_monitor.store.reports import ever_scheduled, schedules
+from qa_monitor.store.selection import Selection
+from qa_monitor.store.tables.reports import ReportRow, ScheduleRow
+from qa_monitor.surveillance.periods import Period
+
+DEFAULT_TITLE = "CT quality report"
+
+
+def add_schedule(
+    session: Session,
+    name: str,
+    period: Period,
+    today: date,
+    scanner_ids: Collection[int] = (),
+    destination_ids: Collection[int] = (),
+) -> ScheduleRow:
+    """Its first report is of the period that holds `today`."""
+    if not name.strip():
+        raise InputError("A schedule needs a name.")
+    chosen = {"scanner_ids": list(scanner_ids), "destination_ids": list(destination_ids)}
+    schedule = ScheduleRow(name=name.strip(), period=period, next_first=period.start(today), **chosen)
+    session.add(schedule)
+    session.flush()
+    return schedule
+
+
+def write_due(db: Database, settings: Settings, now: datetime | None = None) -> None:
+    """A schedule's row names its next period, and moves on in the transaction that stores the report."""
+    today = (wall_clock(now or utc_now(), settings.time_zone) - timedelta(hours=settings.report_hour)).date()
+    for schedule in _schedules(db, today):
+        period, first = Period(schedule.period), schedule.next_first
+        while (last := period.last(first)) < today:
+            report = write_report(db, settings, Selection(first, last, tuple(schedule.scanner_ids)), schedule.name)
+            with db.write() as session:
+                current = session.get_one(ScheduleRow, schedule.id)
+                if current.removed or current.next_first != first:
+                    break
+                report.schedule_id = schedule.id
+                _keep(session, report, schedule.destination_ids)
+                current.next_first = first = last + timedelta(1)
+
+
+def send_now(db: Database, settings: Settings, selection: Selection, destination_ids: Collection[int] = ()) -> int:
+    """Writes a report outside any schedule, and gives its id."""
+    report = write_report(db, settings, selection)
+    with db.write() as session:
+        _keep(session, report, destination_ids)
+    return report.id
+
+
+def write_report(db: Database, settings: Settings, selection: Selection, title: str = DEFAULT_TITLE) -> ReportRow:
+    """Not stored yet."""
+    # The charting libraries are large, and a service is idle for most of the week.
+    from qa_monitor.reports.content import gather
+    from qa_monitor.reports.pdf import render_pdf
+
+    with db.read() as session:
+        content = gather(session, settings, selection, title)
+    days = {"first": content.first, "last": content.last}
+    return ReportRow(title=content.heading, summary=content.summary, csv=content.csv, pdf=render_pdf(content), **days)
+
+
+def _keep(session: Session, report: ReportRow, destination_ids: Collection[int]) -> None:
+    session.add(report)
+    session.flush()
+    post_report(session, report, destination_ids)
+
+
+def _schedules(db: Database, today: date) -> list[ScheduleRow]:
+    """A new site gets a weekly one, which starts with last week if that has exams."""
+    with db.read() as session:
+        if ever_scheduled(session):
+            return schedules(session)
+    last_week = Period.WEEK.start(today - timedelta(7))
+    with db.write() as session:
+        if not ever_scheduled(session):
+            has_exams = counts(session, Selection(last_week, Period.WEEK.last(last_week)), (), ())
+            add_schedule(session, f"Weekly {DEFAULT_TITLE}", Period.WEEK, last_week if has_exams else today)
+        return schedules(session)

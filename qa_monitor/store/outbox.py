@@ -1,0 +1,62 @@
+"""Destinations, and the messages that wait for them."""
+
+from collections.abc import Collection
+from datetime import datetime
+
+from sqlalchemy import delete, func, select, update
+from sqlalchemy.orm import Session
+
+from qa_monitor.errors import InputError
+from qa_monitor.store.tables.reports import DestinationRow, MessageRow, ReportRow
+
+
+def destination_rows(session: Session) -> list[DestinationRow]:
+    return list(session.scalars(select(DestinationRow).order_by(DestinationRow.name)))
+
+
+def destination_named(session: Session, name: str) -> DestinationRow:
+    if row := session.scalar(select(DestinationRow).where(DestinationRow.name == name)):
+        return row
+    raise InputError(f"There is no destination called {name}.")
+
+
+def remove_destination(session: Session, destination_id: int) -> None:
+    session.execute(delete(DestinationRow).where(DestinationRow.id == destination_id))
+
+
+def post_alert(session: Session, title: str, body: str, now: datetime) -> None:
+    for row in destination_rows(session):
+        if row.gets_alerts:
+            session.add(MessageRow(destination_id=row.id, title=title, body=body, written=now, due=now))
+
+
+def post_report(session: Session, report: ReportRow, destination_ids: Collection[int]) -> None:
+    message = {"title": report.title, "body": report.summary, "written": report.written, "due": report.written}
+    for row in destination_rows(session):
+        if row.id in destination_ids:
+            session.add(MessageRow(destination_id=row.id, report_id=report.id, **message))
+
+
+def due_messages(session: Session, now: datetime) -> list[MessageRow]:
+    """Oldest first. While a message waits for its next try, later ones to its destination wait behind it."""
+    unsent = session.scalars(select(MessageRow).where(MessageRow.due.is_not(None))).all()
+    held = {message.destination_id for message in unsent if message.tries and message.due and message.due > now}
+    return sorted((message for message in unsent if message.destination_id not in held), key=lambda m: m.id)
+
+
+def record_try(
+    session: Session, message_id: int, error: str = "", *, sent: datetime | None = None, again: datetime | None = None
+) -> None:
+    outcome = {"tries": MessageRow.tries + 1, "error": error, "sent": sent, "due": again}
+    session.execute(update(MessageRow).where(MessageRow.id == message_id).values(outcome))
+
+
+def waiting_messages(session: Session, destination_id: int) -> int:
+    waiting = MessageRow.destination_id == destination_id, MessageRow.due.is_not(None)
+    return session.scalar(select(func.count()).where(*waiting)) or 0
+
+
+def last_error(session: Session, destination_id: int) -> str:
+    """Of the newest message that has been tried."""
+    tried = select(MessageRow.error).where(MessageRow.destination_id == destination_id, MessageRow.tries > 0)
+    return session.scalar(tried.order_by(MessageRow.id.desc()).limit(1)) or ""

@@ -1,0 +1,109 @@
+"""Scanners see different patients, so they are compared only within a protocol and a model version."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, replace
+
+from scipy.special import bdtr, bdtrc
+from sqlalchemy.orm import Session
+
+from qa_monitor.store.counts import counts
+from qa_monitor.store.selection import Selection, Target
+from qa_monitor.surveillance.estimates import Estimate, wilson
+from qa_monitor.surveillance.prevalence import Prevalence, prevalence
+
+FALSE_DISCOVERY = 0.05
+"""The chance that a whole table marks anything when nothing differs."""
+
+
+@dataclass
+class Standardised:
+    """A group's flags beside those expected at the rates of the strata that it shares with others."""
+
+    assessed: int = 0
+    flagged: int = 0
+    expected: float = 0
+    flagged_in_strata: int = 0
+
+    def chance_of_so_many(self) -> float:
+        """If the strata's flags fell on their exams at random. The binomial errs on the safe side."""
+        if not self.flagged:
+            return 1.0
+        return float(bdtrc(self.flagged - 1, self.flagged_in_strata, self.expected / self.flagged_in_strata))
+
+    def chance_of_so_few(self) -> float:
+        if not self.flagged_in_strata:
+            return 1.0
+        return float(bdtr(self.flagged, self.flagged_in_strata, self.expected / self.flagged_in_strata))
+
+
+@dataclass(frozen=True)
+class Cell:
+    prevalence: Prevalence
+    above_peers: bool
+    """Flagged more than other scanners in this protocol, by more than chance."""
+
+
+@dataclass(frozen=True)
+class Adjusted:
+    scanner_id: int
+    scanner: str
+    crude: Estimate | None
+    adjusted: Estimate | None
+    """The site's rate times flagged over expected. None for a scanner that shares no protocol with another."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    target: Target
+    cells: list[Cell]
+    scanners: list[Adjusted]
+
+
+def standardise(rows: Iterable[tuple[Hashable, Hashable, int, int]]) -> defaultdict[Hashable, Standardised]:
+    """Indirect standardisation of rows of group, stratum, assessed and flagged; one row for each group and stratum."""
+    strata = defaultdict(list)
+    for group, stratum, assessed, flagged in rows:
+        if assessed:
+            strata[stratum].append((group, assessed, flagged))
+    groups: defaultdict[Hashable, Standardised] = defaultdict(Standardised)
+    for members in strata.values():
+        all_assessed, all_flagged = sum(member[1] for member in members), sum(member[2] for member in members)
+        for group, assessed, flagged in members if len(members) > 1 else ():
+            groups[group].assessed += assessed
+            groups[group].flagged += flagged
+            groups[group].expected += assessed * all_flagged / all_assessed
+            groups[group].flagged_in_strata += all_flagged
+    return groups
+
+
+def compare_scanners(session: Session, selection: Selection, target: Target) -> Comparison:
+    """The selection's scanners, each against all of the site's."""
+    by = "scanner_id", "protocol_id", "model_version"
+    site = counts(session, replace(selection, scanner_ids=()), by, (target,))
+    by_cell = standardise(((s, p), (p, version), n, flagged) for s, p, version, _, n, flagged in site)
+    by_scanner = standardise((s, (p, version), n, flagged) for s, p, version, _, n, flagged in site)
+    assessed: Counter[int] = Counter()
+    flagged: Counter[int] = Counter()
+    for scanner_id, *_, n, x in site:
+        assessed[scanner_id] += n
+        flagged[scanner_id] += x
+
+    threshold = FALSE_DISCOVERY / max(len(by_cell), 1)
+    rows = prevalence(session, selection, (target,), by_scanner=True, by_protocol=True)
+    cells = [Cell(row, by_cell[row.scanner_id, row.protocol_id].chance_of_so_many() < threshold) for row in rows]
+    site_rate = flagged.total() / max(assessed.total(), 1)
+    names = {row.scanner_id: row.scanner for row in rows if row.scanner_id is not None and row.scanner is not None}
+    scanners = [
+        Adjusted(i, name, wilson(flagged[i], assessed[i]), _adjusted(by_scanner[i], site_rate))
+        for i, name in names.items()
+    ]
+    return Comparison(target, cells, scanners)
+
+
+def _adjusted(scanner: Standardised, site_rate: float) -> Estimate | None:
+    rate = wilson(scanner.flagged, scanner.assessed)
+    if rate is None or not scanner.expected:
+        return rate
+    scale = site_rate * scanner.assessed / scanner.expected
+    return Estimate(*(min(1.0, scale * share) for share in (rate.value, rate.low, rate.high)))

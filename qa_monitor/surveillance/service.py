@@ -1,0 +1,97 @@
+"""What a service event changed."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from typing import Any
+
+import numpy as np
+from scipy.special import stdtr
+from sqlalchemy import Row
+from sqlalchemy.orm import Session
+
+from qa_monitor.artefacts.results import Artefact
+from qa_monitor.store.counts import counts
+from qa_monitor.store.exam_facts import measured, water_values_hu
+from qa_monitor.store.selection import Selection
+from qa_monitor.store.tables.alerts import EventRow
+from qa_monitor.surveillance.comparison import FALSE_DISCOVERY, standardise
+from qa_monitor.surveillance.estimates import wilson
+from qa_monitor.surveillance.trends import Measure, like_group
+
+DAYS_EACH_SIDE = 28
+_FEWEST_EXAMS = 20
+_FEWEST_DEGREES_OF_FREEDOM = 4
+_THRESHOLD = FALSE_DISCOVERY / (len(Artefact) + len(Measure) + 2)
+_TOO_FEW = "Too few like exams"
+
+
+@dataclass(frozen=True)
+class Change:
+    what: str
+    before: str
+    after: str
+    verdict: str
+
+
+def before_and_after(session: Session, event: EventRow) -> list[Change]:
+    """Four weeks on each side. Like is compared with like, so that a new mix of protocols or a new model is no change."""
+    day, side = event.happened.date(), timedelta(DAYS_EACH_SIDE)
+    around = Selection(day - side, day + side, (event.scanner_id,))
+    sides = replace(around, last=day - timedelta(1)), replace(around, first=day + timedelta(1))
+    before, after = (counts(session, days, ("protocol_id", "model_version"), list(Artefact)) for days in sides)
+    changes = [_rate_change(artefact, before, after) for artefact in Artefact]
+    for measure in Measure:
+        stratum = _like_in_protocol if measure is Measure.NOISE else lambda exam: exam.protocol_id
+        changes.append(_mean_change(measure.label, measured(session, around, measure), stratum, event.happened))
+    phantoms = replace(around, phantoms=True)
+    water, noise = water_values_hu(session, phantoms), measured(session, phantoms, Measure.NOISE)
+    return [
+        *changes,
+        _mean_change("Phantom: water (HU)", water, lambda scan: scan.kvp or 0, event.happened),
+        _mean_change("Phantom: noise (HU)", noise, _like_in_protocol, event.happened),
+    ]
+
+
+def _like_in_protocol(exam: Row[Any]) -> Hashable | None:
+    return (group := like_group(exam)) and (exam.protocol_id, group)
+
+
+def _rate_change(artefact: Artefact, before: Sequence[Row[Any]], after: Sequence[Row[Any]]) -> Change:
+    column = list(Artefact).index(artefact) - len(Artefact)
+    rows = [(side, row[:2], row[3], row[column]) for side, rows in enumerate((before, after)) for row in rows]
+    sides = standardise(rows)
+    rates = [str(wilson(sides[side].flagged, sides[side].assessed) or "–") for side in (0, 1)]
+    if min(sides[0].assessed, sides[1].assessed) < _FEWEST_EXAMS:
+        return Change(f"{artefact.label} flags", *rates, _TOO_FEW)
+    many, few = sides[1].chance_of_so_many(), sides[1].chance_of_so_few()
+    return Change(f"{artefact.label} flags", *rates, _verdict(few - many, 2 * min(many, few)))
+
+
+def _mean_change(
+    what: str, exams: Sequence[Row[Any]], stratum: Callable[[Row[Any]], Hashable | None], when: datetime
+) -> Change:
+    """Student's t on the strata's differences of means, each weighted by n₁n₂ / (n₁ + n₂)."""
+    strata: dict[Hashable, tuple[list[float], list[float]]] = defaultdict(lambda: ([], []))
+    for exam in exams:
+        if (key := stratum(exam)) is not None:
+            strata[key][exam.acquired >= when].append(exam.value)
+    shared = [sides for sides in strata.values() if all(sides)]
+    sizes = np.array([[len(side) for side in sides] for sides in shared]).reshape(-1, 2)
+    if sizes.sum() - sizes.size < _FEWEST_DEGREES_OF_FREEDOM:
+        return Change(what, "–", "–", _TOO_FEW)
+    weights = sizes.prod(axis=1) / sizes.sum(axis=1)
+    before, after = np.average([[np.mean(side) for side in sides] for sides in shared], axis=0, weights=weights)
+    freedom = sizes.sum() - sizes.size
+    variance = sum(len(side) * np.var(side) for sides in shared for side in sides) / freedom
+    # The floor keeps rounding from counting as a change where every exam has the same value.
+    t = abs(after - before) / max(math.sqrt(variance / weights.sum()), 1e-6)
+    return Change(what, f"{before:.1f}", f"{after:.1f}", _verdict(after - before, 2 * stdtr(freedom, -t)))
+
+
+def _verdict(direction: float, p_value: float) -> str:
+    if p_value >= _THRESHOLD:
+        return "No change beyond chance"
+    return "Higher" if direction > 0 else "Lower"
