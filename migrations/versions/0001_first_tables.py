@@ -84,7 +84,6 @@ def upgrade() -> None:
         sa.Column("study_uid", sa.Text(), nullable=False),
         sa.Column("status", sa.Text(), nullable=False),
         sa.Column("reason", sa.Text(), nullable=False),
-        sa.Column("tries", sa.Integer(), nullable=False),
         sa.Column("images", sa.Integer(), nullable=False),
         sa.Column("image_digests", sa.LargeBinary(), nullable=False),
         sa.Column("updated", sa.DateTime(), nullable=False),
@@ -104,6 +103,12 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_tokens")),
         sa.UniqueConstraint("digest", name=op.f("uq_tokens_digest")),
         sa.UniqueConstraint("name", name=op.f("uq_tokens_name")),
+    )
+    op.create_table(
+        "totals",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("count", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("name", name=op.f("pk_totals")),
     )
     op.create_table(
         "users",
@@ -319,6 +324,7 @@ def upgrade() -> None:
         sa.Column("exam_id", sa.Integer(), nullable=True),
         sa.Column("files", sa.Integer(), nullable=False),
         sa.Column("reason", sa.Text(), nullable=False),
+        sa.Column("files_gone", sa.Boolean(), nullable=False),
         sa.ForeignKeyConstraint(["exam_id"], ["exams.id"], name=op.f("fk_not_assessed_exam_id"), ondelete="CASCADE"),
         sa.ForeignKeyConstraint(
             ["series_id"], ["series.id"], name=op.f("fk_not_assessed_series_id"), ondelete="CASCADE"
