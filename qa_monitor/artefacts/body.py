@@ -17,7 +17,7 @@ Point = tuple[float, float]
 SKIN_HU = -500.0
 _COARSE_PIXELS = 128
 _SQUARE = np.ones((3, 3), np.uint8)
-# A chord over a tenth of a round outline hides 0.7 % of the area, so a slight contact with the field's edge is harmless.
+# A chord over a tenth of a round outline hides 0.7 % of the area, so slight contact with the edge is harmless.
 _CUT_ABOVE_SHARE = 0.1
 
 

@@ -53,7 +53,7 @@ def stack_profile(sums: Sequence[Image], grid: PolarGrid, *, isocentre_known: bo
         return None
     weight = np.where(seen, weight, 1)
     # Sectors near the centre share their noise, and the weights there overstate what they know.
-    error = (1 + 20 * grid.step_mm / RADII_MM.clip(1)) / np.sqrt(weight)
+    error = (1 + 13 * grid.step_mm / RADII_MM.clip(1)) / np.sqrt(weight)
     # Neighbouring slices share their anatomy, so the errors are scaled to the scatter that the profile really has.
     error *= robust_deviation((total / weight / error)[seen])
     return Profile(
@@ -78,9 +78,22 @@ def pool(profiles: Sequence[Profile]) -> Fingerprint:
     heights, errors = np.array([p.height_hu for p in profiles]), np.array([p.error_hu for p in profiles])
     votes = (heights / errors).clip(-_LARGEST_VOTE, _LARGEST_VOTE)
     weights = np.minimum(1 / errors, np.sort(1 / errors, axis=0)[len(profiles) * 3 // 4])
-    z = (weights * votes).sum(axis=0) / np.sqrt(np.square(weights).sum(axis=0) + 1e-9)
-    height_hu = (np.square(weights) * heights).sum(axis=0) / (np.square(weights).sum(axis=0) + 1e-9)
-    return Fingerprint(len(profiles), height_hu, z)
+    squares = np.square(weights)
+    total = squares.sum(axis=0) + 1e-9
+    # How far votes scatter about their mean is measured, not assumed: it differs by radius, kernel and body part.
+    mean_vote = (weights * votes).sum(axis=0) / (weights.sum(axis=0) + 1e-9)
+    scatter = _nearby((squares * np.square(votes - mean_vote)).sum(axis=0) / total).mean(axis=1).clip(0.5)
+    z = (weights * votes).sum(axis=0) / np.sqrt(total * scatter)
+    height_hu = (squares * heights).sum(axis=0) / total
+    # Anatomy leaves a broad bias, and a patient who is scanned again repeats a vote. A ring is narrow and rare.
+    z, height_hu = (values - np.median(_nearby(values), axis=1) for values in (z, height_hu))
+    seen = np.count_nonzero(weights, axis=0) >= len(profiles) / 4
+    return Fingerprint(len(profiles), height_hu * seen, z * seen / max(1, robust_deviation(z[seen])))
+
+
+def _nearby(values: NDArray[np.floating]) -> NDArray[np.float64]:
+    """For each radius, the values within 10 mm."""
+    return np.lib.stride_tricks.sliding_window_view(np.pad(values.astype(float), 20, mode="reflect"), 41)
 
 
 def robust_deviation(values: NDArray[np.floating]) -> float:

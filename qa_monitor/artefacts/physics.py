@@ -13,8 +13,9 @@ from qa_monitor.artefacts.noise import global_noise_hu
 from qa_monitor.artefacts.phantoms import WaterSlice, machined_outline, measure_water
 from qa_monitor.artefacts.polar import PolarGrid, ridges, unwrap
 from qa_monitor.artefacts.results import Finding, Measures, WaterPhantom
+from qa_monitor.artefacts.ring_search import search_centre
 from qa_monitor.dicom.model import Stack
-from qa_monitor.dicom.pixels import Slice
+from qa_monitor.dicom.pixels import Slice, read_slice
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,16 +59,16 @@ def survey_slice(stack: Stack, index: int, image: Slice) -> SliceSurvey:
 
 def survey_stack(stack: Stack, slices: Sequence[SliceSurvey]) -> StackSurvey:
     grid = _grid(stack)
-    ring = rings.ring_finding([s.rings for s in slices], [s.index for s in slices], grid)
+    ring, centre = rings.ring_finding([s.rings for s in slices], [s.index for s in slices], grid), grid.centre
+    if stack.isocentre is None and not ring.flagged:
+        ring, centre = _ring_elsewhere(stack, slices) or (ring, centre)
     profile = fingerprint.stack_profile(
         [s.ring_sums for s in slices], grid, isocentre_known=stack.isocentre is not None
     )
     filled = [s for s in slices if s.body]
     is_phantom = 2 * sum(s.phantom for s in filled) >= max(len(filled), 1)
     water = _water_phantom(filled, grid, ring) if is_phantom else None
-    return StackSurvey(
-        _measures(stack, slices, water), is_phantom, water, ring, grid.centre, profile and profile.to_bytes()
-    )
+    return StackSurvey(_measures(stack, slices, water), is_phantom, water, ring, centre, profile and profile.to_bytes())
 
 
 def ring_heat_map(stack: Stack, survey: StackSurvey, image: Slice) -> Image:
@@ -78,6 +79,19 @@ def ring_heat_map(stack: Stack, survey: StackSurvey, image: Slice) -> Image:
 def _grid(stack: Stack) -> PolarGrid:
     geometry = stack.geometry
     return PolarGrid(geometry, stack.isocentre or ((geometry.rows - 1) / 2, (geometry.columns - 1) / 2))
+
+
+def _ring_elsewhere(stack: Stack, slices: Sequence[SliceSurvey]) -> tuple[Finding, Point] | None:
+    """A ring about another point than the image's middle, looked for in the slice with the most tissue."""
+    fullest = max(slices, key=lambda s: s.ring_sums[1].sum())
+    centre = search_centre(read_slice(stack.frames[fullest.index]).hu, stack.geometry)
+    # The joints of a phantom are circles about its own middle.
+    if centre is None or (fullest.phantom and fullest.body and math.dist(centre, fullest.body.centre) < 2):
+        return None
+    grid = PolarGrid(stack.geometry, centre)
+    found = [rings.find_rings(ridges(unwrap(read_slice(stack.frames[s.index]).hu, grid))) for s in slices]
+    ring = rings.ring_finding(found, [s.index for s in slices], grid)
+    return (ring, centre) if ring.flagged else None
 
 
 def _measures(stack: Stack, slices: Sequence[SliceSurvey], water: WaterPhantom | None) -> Measures:

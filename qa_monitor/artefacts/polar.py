@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import cv2
 import numpy as np
@@ -16,12 +17,12 @@ _RAYS_A_SECTOR = 6
 _MARGIN = 8
 """Steps that the rays start before the centre, so that the filters work on the smallest rings too."""
 _LARGEST_RADIUS_MM = 250
-_TISSUE_HU = (-300, 350)
+_TISSUE_HU = (-950, 500)
+_EDGE_HU = 40
 
 _CORE = np.array([[0.27, 0.46, 0.27]], np.float32)
 _FLANK = np.array([[0.3, 0.4, 0.3]], np.float32)
-_FLANK_STEPS = 4
-_REACH = np.ones((1, 2 * _FLANK_STEPS + 7), np.uint8)
+_REACH = np.ones((1, 11), np.uint8)
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,14 +51,14 @@ class PolarGrid:
 
 @dataclass(frozen=True, slots=True)
 class Ridges:
-    """By sector and radius: how far the image stands above what lies just inside and just outside."""
+    """By sector and radius."""
 
-    over_inner_hu: Image
-    over_outer_hu: Image
     height_hu: Image
-    """The mean of the two."""
+    """How far the image stands above the mean of what lies three steps inside and outside."""
+    slope_hu: Image
+    """Half the difference of those two. It is nothing on a ring, and as large as the height beside an edge."""
     precision: Image
-    """1 / the local spread of `height_hu`, in 1/HU. It is 0 near air, lung and bone."""
+    """1 / the local spread of `height_hu`, in 1/HU. It is 0 near air, bone and edges."""
 
 
 def unwrap(hu: Image, grid: PolarGrid) -> Image:
@@ -68,16 +69,21 @@ def unwrap(hu: Image, grid: PolarGrid) -> Image:
 
 def ridges(polar: Image) -> Ridges:
     core, flank = cv2.filter2D(polar, -1, _CORE), cv2.filter2D(polar, -1, _FLANK)
-    kept = np.s_[:, _MARGIN:-_MARGIN]
-    over_inner = core[kept] - flank[:, _MARGIN - _FLANK_STEPS : -_MARGIN - _FLANK_STEPS]
-    over_outer = core[kept] - flank[:, _MARGIN + _FLANK_STEPS : -_MARGIN + _FLANK_STEPS]
-    height = (over_inner + over_outer) * np.float32(0.5)
-    tissue = cv2.erode(cv2.inRange(polar, *_TISSUE_HU), _REACH)[kept] > 0
+    inner, outer = _shifted(flank, -3), _shifted(flank, 3)
+    height, slope = _shifted(core, 0) - (inner + outer) * 0.5, (outer - inner) * 0.5
+    # Sharp kernels draw a line along every edge, which would make a ring of a phantom's wall.
+    edge = np.maximum(2 * abs(slope), abs(_shifted(flank, 7) - _shifted(flank, -7))) > _EDGE_HU + 0.3 * abs(height)
+    tissue = _shifted(cv2.erode(cv2.inRange(polar, *_TISSUE_HU), _REACH), 0) > 0
 
     # The spread is that between sectors, which a ring does not add to.
     wrapped = np.concatenate([height[-3:], height, height[:3]])
-    variance = cv2.blur(np.square(wrapped[4:] - wrapped[:-4]), (11, 3))[1:-1] * np.float32(0.5)
-    return Ridges(over_inner, over_outer, height, tissue / np.sqrt(abs(variance) + np.float32(0.1)))
+    variance = cv2.blur(np.square(wrapped[2:] - wrapped[:-2]), (13, 5))[2:-2] * 0.5
+    return Ridges(height, slope, (tissue & ~edge) / np.sqrt(abs(variance) + np.float32(0.1)))
+
+
+def _shifted(polar: NDArray[Any], steps: int) -> NDArray[Any]:
+    """The values that lie so many steps further out, without the margin."""
+    return polar[:, _MARGIN + steps : steps - _MARGIN]
 
 
 @lru_cache(maxsize=4)

@@ -1,7 +1,7 @@
 """Rings and arcs that show in a single slice.
 
-Each sector votes on whether a radius is brighter or darker than what lies just inside it and just outside. Anatomy
-votes at random, a ring steadily. A step, such as a phantom's wall, wins one of the two votes only.
+Each sector votes on whether a radius is brighter or darker than what lies just inside and outside it. Anatomy votes
+at random, and a ring steadily. Votes are clipped, so that no one vessel or rib carries an arc.
 """
 
 import math
@@ -16,11 +16,11 @@ from qa_monitor.artefacts.body import Image
 from qa_monitor.artefacts.polar import SECTORS, PolarGrid, Ridges
 from qa_monitor.artefacts.results import Finding
 
-FLAG_AT = 6.5
-_LARGEST_VOTE = np.float32(1.7)
+FLAG_AT = 3.2
+_LARGEST_VOTE = 1.3
 _FAINTEST_HU = 2.0
 """However certain a fainter ring is, no reader would see it. The fingerprint and the phantom's limits cover those."""
-_INDEPENDENT_FROM_STEP = 28
+_INDEPENDENT_FROM_STEP = 35
 """Nearer the centre, neighbouring sectors share their noise."""
 
 # The whole circle, then halves and thirds of it: a helical scan draws a faulty element as an arc.
@@ -36,7 +36,7 @@ class SliceRings:
     """By radius, on the arc that shows it best."""
 
     strength: NDArray[np.float16]
-    """Roughly in standard deviations of chance."""
+    """Σ votes / √sectors, lessened for what is near the centre, faint or lopsided."""
     height_hu: NDArray[np.float16]
 
 
@@ -46,18 +46,16 @@ def find_rings(ridges: Ridges) -> SliceRings:
 
 
 def _best_arcs(ridges: Ridges) -> tuple[Image, Image, NDArray[np.intp]]:
-    inner, outer = (
-        _ARCS @ (over * ridges.precision).clip(-_LARGEST_VOTE, _LARGEST_VOTE)
-        for over in (ridges.over_inner_hu, ridges.over_outer_hu)
-    )
-    agreed = np.maximum(np.minimum(inner, outer), -np.maximum(inner, outer)).clip(0)
-    by_arc = agreed / np.sqrt(_ARCS @ np.sign(ridges.precision) + 8)
-    arcs, steps = by_arc.argmax(axis=0), np.arange(by_arc.shape[1])
-    weights = _ARCS[arcs].T * ridges.precision
-    height_hu = (weights * ridges.height_hu).sum(axis=0) / (weights.sum(axis=0) + 1e-6)
-    independence = np.sqrt(np.minimum(steps / _INDEPENDENT_FROM_STEP, 1), dtype=np.float32)
+    votes = (ridges.height_hu * ridges.precision).clip(-_LARGEST_VOTE, _LARGEST_VOTE)
+    weights = np.square(ridges.precision)
+    total_weight = _ARCS @ weights + 1e-9
+    height_hu, slope_hu = (_ARCS @ (weights * values) / total_weight for values in (ridges.height_hu, ridges.slope_hu))
+    symmetry = (1.5 - 1.5 * abs(slope_hu) / (abs(height_hu) + 1e-6)).clip(0, 1)
     visibility = np.minimum(abs(height_hu) / _FAINTEST_HU, 1)
-    return by_arc[arcs, steps] * independence * visibility, height_hu, arcs
+    by_arc = abs(_ARCS @ votes) / np.sqrt(_ARCS @ np.sign(ridges.precision) + 16) * symmetry * visibility
+    arcs, steps = by_arc.argmax(axis=0), np.arange(by_arc.shape[1])
+    independence = np.sqrt(np.minimum(steps / _INDEPENDENT_FROM_STEP, 1), dtype=np.float32)
+    return by_arc[arcs, steps] * independence, height_hu[arcs, steps], arcs
 
 
 def ring_finding(slices: Sequence[SliceRings], indices: Sequence[int], grid: PolarGrid) -> Finding:
@@ -68,12 +66,12 @@ def ring_finding(slices: Sequence[SliceRings], indices: Sequence[int], grid: Pol
     strength = np.array([rings.strength for rings in slices], np.float32)
     count = len(slices)
     steady = np.sort(strength, axis=0)[-max(math.ceil(count / 4), min(count, 3))]
-    by_radius = np.maximum(steady, strength.max(axis=0) - 0.4 * math.log(count))
+    by_radius = np.maximum(steady, strength.max(axis=0) - 0.2 * math.log(count))
     step = int(by_radius.argmax())
     worst, flagged = int(strength[:, step].argmax()), bool(by_radius[step] >= FLAG_AT)
     affected = np.flatnonzero(strength[:, by_radius >= FLAG_AT].max(axis=1, initial=0) >= 0.85 * FLAG_AT)
     return Finding(
-        score=1 / (1 + math.exp(1.5 * (FLAG_AT - by_radius[step]))),
+        score=1 / (1 + math.exp(2.5 * (FLAG_AT - by_radius[step]))),
         flagged=flagged,
         slices=tuple(indices[k] for k in affected),
         worst_slice=indices[worst],
@@ -85,7 +83,7 @@ def ring_finding(slices: Sequence[SliceRings], indices: Sequence[int], grid: Pol
 def heat_map(ridges: Ridges, grid: PolarGrid) -> Image:
     """From 0 to 1 in the slice's own pixels: the arcs that were found, where they cross tissue."""
     strength, _, arcs = _best_arcs(ridges)
-    heat = _ARCS[arcs].T * np.sign(ridges.precision) * ((strength / FLAG_AT - 0.7) / 0.3).clip(0, 1)
+    heat = _ARCS[arcs].T * np.sign(ridges.precision) * ((strength / FLAG_AT - 0.75) / 0.25).clip(0, 1)
     widened = cv2.dilate(np.ascontiguousarray(heat, np.float32), np.ones((1, 3), np.uint8))
     rows, columns = np.indices((grid.geometry.rows, grid.geometry.columns), np.float32)
     down_mm = (rows - grid.centre[0]) * grid.geometry.row_spacing_mm

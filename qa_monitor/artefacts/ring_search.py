@@ -1,0 +1,59 @@
+"""Finding the centre of a ring where the headers don't say where the isocentre is."""
+
+from functools import cache
+from itertools import product
+
+import cv2
+import numpy as np
+
+from qa_monitor.artefacts.body import Image, Point, block_means
+from qa_monitor.artefacts.polar import PolarGrid, ridges, unwrap
+from qa_monitor.artefacts.rings import FLAG_AT, find_rings
+from qa_monitor.dicom.model import Geometry
+
+_SIDE = 256
+_RADII = np.arange(16, 96, 1.25)
+"""In pixels of the image at `_SIDE`. Smaller circles are vessels and vertebrae."""
+_BELIEVED_AT = 1.3 * FLAG_AT
+"""With every centre to choose from, anatomy looks rounder than it does about one."""
+
+
+def search_centre(hu: Image, geometry: Geometry) -> Point | None:
+    """The slice is correlated with circles of every size, and the ring statistic judges the best match."""
+    size_mm = np.array([geometry.rows * geometry.row_spacing_mm, geometry.columns * geometry.column_spacing_mm])
+    shape = np.maximum(np.rint(size_mm / size_mm.max() * _SIDE).astype(int), 1)
+    square = np.zeros((_SIDE, _SIDE), np.float32)
+    resized = cv2.resize(hu, (2 * shape[::-1]).tolist(), interpolation=cv2.INTER_AREA)
+    square[: shape[0], : shape[1]] = _thin_lines(block_means(np.asarray(resized, np.float32), 2))
+    spectrum = cv2.dft(square)
+    matches = (abs(cv2.idft(cv2.mulSpectrums(spectrum, c, 0), flags=cv2.DFT_REAL_OUTPUT)) for c in _circles())
+    best = max(matches, key=np.max)
+    rough = (np.array(np.unravel_index(best.argmax(), best.shape)) + 0.5) * hu.shape / shape - 0.5
+
+    def strength(centre: Point) -> float:
+        return float(find_rings(ridges(unwrap(hu, PolarGrid(geometry, centre)))).strength.max())
+
+    row, column = rough.tolist()
+    if strength((row, column)) < 0.6 * _BELIEVED_AT:
+        return None
+    centre = max(((row + down, column + right) for down, right in product((-0.8, 0, 0.8), repeat=2)), key=strength)
+    return centre if strength(centre) >= _BELIEVED_AT else None
+
+
+def _thin_lines(hu: Image) -> Image:
+    """Fine detail in units of the detail around it, and 0 at edges."""
+    broad = cv2.GaussianBlur(hu, (5, 5), 1)
+    detail = hu - broad
+    spread = cv2.blur(abs(detail), (7, 7)) + 0.5
+    level = cv2.medianBlur(hu, 5)
+    edge = cv2.morphologyEx(level, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8)) > 60 + 2 * abs(hu - level)
+    return (detail / spread).clip(-2, 2) * (~edge & (level > -950) & (level < 500))
+
+
+@cache
+def _circles() -> list[Image]:
+    """The spectra of circles about pixel (0, 0), each of unit energy."""
+    axis = np.fft.fftfreq(_SIDE, 1 / _SIDE).astype(np.float32)
+    distance = np.hypot(axis[:, None], axis)
+    circles = ((1 - abs(distance - np.float32(radius))).clip(0) for radius in _RADII)
+    return [np.asarray(cv2.dft(circle / np.linalg.norm(circle)), np.float32) for circle in circles]
