@@ -83,7 +83,10 @@ def _findings(slices: dict[int, MeasuredSlice], survey: StackSurvey) -> dict[Art
     evidences = np.array([measured.evidence for measured in slices.values()])
     errors_hu = np.array([measured.error_hu for measured in slices.values()])
     findings = {name: finding(list(slices), evidences[:, k], errors_hu[:, k]) for k, name in enumerate(Artefact)}
-    return findings | {Artefact.RING: survey.ring}
+    # The polar statistic sees far fainter rings. The network adds plain ones around a centre that it missed.
+    if survey.ring.flagged or not findings[Artefact.RING].flagged:
+        findings[Artefact.RING] = survey.ring
+    return findings
 
 
 def _review_image(stack: Stack, index: int, network: Model, survey: StackSurvey) -> ReviewImage:

@@ -22,12 +22,17 @@ def stack_evidence(evidence: Floats) -> float:
     return float(np.logaddexp.reduce(TAIL_RATE * evidence.astype(float)) - math.log(len(evidence))) / TAIL_RATE
 
 
+def score(evidence: float) -> float:
+    """From 0 to 1, and one half at the threshold."""
+    return (1 + math.tanh(evidence / 2)) / 2
+
+
 def finding(indices: Sequence[int], evidence: Floats, error_hu: Floats) -> Finding:
     """One class's finding, from its evidence and estimated error in the slices at `indices`."""
     pooled, worst = stack_evidence(evidence), int(evidence.argmax())
     flagged = pooled > 0
     return Finding(
-        score=(1 + math.tanh(pooled / 2)) / 2,
+        score=score(pooled),
         flagged=flagged,
         slices=tuple(indices[k] for k in np.flatnonzero(evidence > 0)) if flagged else (),
         worst_slice=indices[worst],

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from qa_monitor import __version__
-from qa_monitor.cli import access, pull, spectral, surveillance
+from qa_monitor.cli import access, model, pull, spectral, surveillance
 from qa_monitor.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -34,6 +34,9 @@ def _global_options(
 app.add_typer(surveillance.alerts, name="alerts")
 app.command()(surveillance.report)
 app.add_typer(surveillance.destinations, name="destinations")
+app.command()(model.evaluate)
+app.command()(model.train)
+app.add_typer(model.model, name="model")
 app.command()(spectral.calibrate)
 app.command()(spectral.vma)
 app.command()(pull.pull)

@@ -34,7 +34,7 @@ def fit(
     draw: Callable[[Rng, float], Example],
     schedule: Schedule,
     checkpoint: Path,
-    report: Callable[[int, float], None],
+    report: Callable[[str, int, int], None],
 ) -> None:
     """Train in place, from `checkpoint` if it exists. `draw` is told how far the run has come, from 0 to 1.
 
@@ -66,7 +66,7 @@ def fit(
             partial = checkpoint.with_suffix(".partial")
             torch.save({"network": network.state_dict(), "optimiser": states, "step": step + 1}, partial)
             partial.replace(checkpoint)
-        report(step + 1, loss.item())
+        report(f"Training (loss {loss.item():.2f})", step + 1, schedule.steps)
     network.cpu().eval()
 
 
@@ -100,7 +100,7 @@ def _as_matrix(kernel: Tensor) -> Tensor:
 def _loss(logits: Tensor, log_error: Tensor, labels: Tensor, heat: Tensor, error_hu: Tensor) -> Tensor:
     """Is it there, where is it, and how large is it."""
     pooled = logits.flatten(2).topk(PEAK_CELLS).values.mean(2)
-    whether = functional.binary_cross_entropy_with_logits(pooled, labels.clamp(0.003, 0.99), labels != UNKNOWN)
+    whether = functional.binary_cross_entropy_with_logits(pooled, labels.clamp(0), labels != UNKNOWN)
     where = functional.binary_cross_entropy_with_logits(logits, heat.clamp(0), (heat != UNKNOWN) * (1 + 2 * heat))
     hot = (heat > 0.5).float()
     hot /= hot.sum((2, 3), keepdim=True).clamp(1)

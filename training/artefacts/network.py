@@ -28,7 +28,7 @@ class Windows(nn.Conv2d):
 
     def forward(self, hu: Tensor) -> Tensor:
         with torch.autocast(hu.device.type, enabled=False):  # 16 bits would round away a few HU
-            return super().forward(hu.clamp(*HU_RANGE) - HU_RANGE[0]).clamp(-1, 1)
+            return super().forward(hu.clamp(*HU_RANGE) - HU_RANGE[0]).clamp_(-1, 1)
 
 
 def _layer(inputs: int, outputs: int, *, stride: int = 1, dilation: int = 1) -> nn.Sequential:

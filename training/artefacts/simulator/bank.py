@@ -11,7 +11,7 @@ import numpy as np
 
 from qa_monitor.training.artefacts.simulator.beam_hardening import beam_hardening
 from qa_monitor.training.artefacts.simulator.fault import Fault
-from qa_monitor.training.artefacts.simulator.hosts import Host, vary
+from qa_monitor.training.artefacts.simulator.hosts import Host
 from qa_monitor.training.artefacts.simulator.images import Image, Rng
 from qa_monitor.training.artefacts.simulator.metal import metal
 from qa_monitor.training.artefacts.simulator.motion import motion
@@ -19,20 +19,21 @@ from qa_monitor.training.artefacts.simulator.phantoms import phantom
 from qa_monitor.training.artefacts.simulator.photon_starvation import even_noise, photon_starvation
 from qa_monitor.training.artefacts.simulator.ring import ring
 from qa_monitor.training.artefacts.simulator.truncation import truncation
+from qa_monitor.training.artefacts.simulator.variants import vary
 
 Simulator = Callable[[Host, Rng], Fault | None]
 
 # Each kind with its share of the bank: the hard classes get most.
 SIMULATORS: dict[str, tuple[Simulator, float]] = {
-    "ring": (ring, 0.07),
-    "metal": (metal, 0.17),
-    "beam_hardening": (beam_hardening, 0.22),
+    "ring": (ring, 0.05),
+    "metal": (metal, 0.16),
+    "beam_hardening": (beam_hardening, 0.24),
     "photon_starvation": (photon_starvation, 0.12),
-    "motion": (motion, 0.29),
+    "motion": (motion, 0.31),
     "truncation": (truncation, 0.07),
-    "even_noise": (even_noise, 0.06),
+    "even_noise": (even_noise, 0.05),
 }
-VARIANTS_PER_SLICE = 2
+VARIANTS_PER_SLICE, VARIANTS_PER_HEAD = 3, 8
 PHANTOMS_PER_SLICE = 0.9
 PHANTOM_SHARE = 0.13
 _TRIES = 60
@@ -62,37 +63,43 @@ class Bank:
         return grouped
 
 
-def simulate(anatomy: list[Host], count: int, seed: int, folder: Path, advance: Callable[[], None]) -> Bank:
+def simulate(anatomy: list[Host], count: int, seed: int, folder: Path, report: Callable[[str, int, int], None]) -> Bank:
     """About `count` faults. Each has a seed of its own, so those already in `folder` are only read."""
     folder.mkdir(parents=True, exist_ok=True)
-    hosts = _hosts(anatomy, seed)
+    hosts = with_variants(anatomy, seed)
     odds, cases = _odds(hosts), []
-    for k, (kind, (simulator, share)) in enumerate(SIMULATORS.items()):
+    for k, (kind, (_, share)) in enumerate(SIMULATORS.items()):
         for number in range(math.ceil(count * share)):
-            path = folder / f"{kind}-{number}.npz"
-            if not path.exists():
-                _simulate_one(simulator, hosts, odds, np.random.default_rng([seed, 1 + k, number]), path)
-            if path.exists():
-                with np.load(path) as saved:
-                    values = {name: value if value.ndim else value.item() for name, value in saved.items()}
-                cases.append(Case(kind, values.pop("host"), Fault(**values)))
-            advance()
+            report("Simulating", len(cases), count)
+            if (path := folder / f"{kind}-{number}.npz").exists():
+                cases.append(_read(kind, path))
+            elif case := simulate_on_any(kind, hosts, odds, np.random.default_rng([seed, 1 + k, number])):
+                np.savez(partial := folder / "partial.npz", host=case.host, **vars(case.fault))
+                partial.replace(path)
+                cases.append(case)
     return Bank(hosts, cases)
 
 
-def _simulate_one(simulator: Simulator, hosts: list[Host], odds: Image, rng: Rng, path: Path) -> None:
+def simulate_on_any(kind: str, hosts: list[Host], odds: Image | None, rng: Rng) -> Case | None:
     """Not every slice can show every artefact, so draw hosts until one does."""
-    for host in rng.choice(len(hosts), _TRIES, p=odds):
-        if fault := simulator(hosts[host], rng):
-            partial = path.with_name("partial.npz")
-            np.savez(partial, host=host, **vars(fault))
-            partial.replace(path)
-            return
+    for host in rng.choice(len(hosts), _TRIES, p=odds).tolist():
+        if fault := SIMULATORS[kind][0](hosts[host], rng):
+            return Case(kind, host, fault)
+    return None
 
 
-def _hosts(anatomy: list[Host], seed: int) -> list[Host]:
+def _read(kind: str, path: Path) -> Case:
+    with np.load(path) as saved:
+        values = {name: value if value.ndim else value.item() for name, value in saved.items()}
+    return Case(kind, values.pop("host"), Fault(**values))
+
+
+def with_variants(anatomy: list[Host], seed: int) -> list[Host]:
+    """The slices, variants of each, and generated phantoms."""
     rng = np.random.default_rng([seed, 0])
-    variants = [vary(host, rng) for host in anatomy for _ in range(VARIANTS_PER_SLICE)]
+    variants = [
+        vary(host, rng) for host in anatomy for _ in range(VARIANTS_PER_HEAD if host.is_head else VARIANTS_PER_SLICE)
+    ]
     phantoms = [phantom(anatomy[0].size, rng) for _ in range(math.ceil(len(anatomy) * PHANTOMS_PER_SLICE))]
     return [*anatomy, *variants, *phantoms]
 
@@ -100,7 +107,7 @@ def _hosts(anatomy: list[Host], seed: int) -> list[Host]:
 def _odds(hosts: list[Host]) -> Image:
     """Patients with many slices don't drown out the rest, and heads, which are few, come up more."""
     slices = Counter(host.patient for host in hosts)
-    odds = np.array([slices[host.patient] ** -0.5 * (3 if host.is_head else 1) for host in hosts])
+    odds = np.array([slices[host.patient] ** -0.5 * (2.2 if host.is_head else 1) for host in hosts])
     generated = np.array([host.is_phantom for host in hosts])
     odds[generated] = odds[~generated].sum() * PHANTOM_SHARE / (1 - PHANTOM_SHARE) / generated.sum()
     return odds / odds.sum()

@@ -76,7 +76,7 @@ def _add(hu: Image, case: Case, masking: float, rng: Rng) -> float | None:
     amplitude_hu, insert = log_uniform(rng, fault.visible_hu, fault.gross_hu), fault.insert_hu
     if not visible:
         amplitude_hu = fault.visible_hu * max(rng.uniform(-0.15, 0.25), 0)
-        insert = insert * min(1, log_uniform(rng, 200, 1500) / insert.max(initial=1))
+        insert = insert * min(1, log_uniform(rng, 300, 1800) / insert.max(initial=1))
     elif case.kind != Artefact.MOTION:  # whose size is set by the edges that moved
         amplitude_hu = max(amplitude_hu, fault.visible_hu * masking**0.8)
     elif masking > 2 and amplitude_hu < 30:

@@ -51,4 +51,12 @@ def fault(
     coded = (np.arcsinh(error / (peak * _KNEE)) * _STEPS + 128.5).clip(0, 255).astype(np.uint8)
     added = np.zeros(0, np.float32) if insert is None else insert.ravel()
     at = np.flatnonzero(np.abs(added) > 5).astype(np.int32)
-    return Fault(coded, strength / peak, visible_hu, max(gross_hu, visible_hu), True, at, added[at].astype(np.float32))
+    return Fault(
+        coded,
+        strength / peak,
+        float(visible_hu),
+        float(max(gross_hu, visible_hu)),
+        True,
+        at,
+        added[at].astype(np.float32),
+    )

@@ -1,14 +1,15 @@
 """The clean slices that artefacts are laid over: real anatomy, varied in size, place and pose."""
 
 import functools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from qa_monitor.dicom.pixels import AIR_HU
 from qa_monitor.training.artefacts.simulator import images
-from qa_monitor.training.artefacts.simulator.images import Image, Rng, blur, log_uniform
+from qa_monitor.training.artefacts.simulator.images import Image, blur
+
+HELD_OUT_EVERY = 8
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,16 @@ class Host:
         mask: Image = (blur(self.hu, 1.5) < -500) & self.body
         return mask
 
+    def depth_mm(self) -> Image:
+        """Below the skin."""
+        return cv2.distanceTransform(self.body.astype(np.uint8), cv2.DIST_L2, 3) * self.pixel_mm
+
+    def brain(self) -> Image:
+        """In a head, the wide stretches of deep tissue with neither fat nor bone."""
+        even = (np.abs(blur(self.hu, 1.5) - 45) < 55) & (self.depth_mm() > 10)
+        width = round(12 / self.pixel_mm)
+        return cv2.morphologyEx(even.astype(np.uint8), cv2.MORPH_OPEN, np.ones((width, width))) > 0
+
     @functools.cached_property
     def noise_hu(self) -> float:
         """From the quieter parts of the soft tissue, where anatomy adds least."""
@@ -55,7 +66,7 @@ class Host:
     def is_head(self) -> bool:
         area_mm2 = self.body.sum() * self.pixel_mm**2
         bone_mm2 = ((self.hu > 400) & self.body).sum() * self.pixel_mm**2
-        return bool(12000 < area_mm2 < 36000 and bone_mm2 > 0.08 * area_mm2) and not self.is_phantom
+        return bool(7000 < area_mm2 < 36000 and bone_mm2 > 0.07 * area_mm2) and not self.is_phantom
 
 
 def split_by_patient(anatomy: list[Host], seed: int) -> tuple[list[Host], list[Host]]:
@@ -63,43 +74,9 @@ def split_by_patient(anatomy: list[Host], seed: int) -> tuple[list[Host], list[H
     heads = {host.patient for host in anatomy if host.is_head}
     others = {host.patient for host in anatomy} - heads
     rng = np.random.default_rng(seed)
-    held_out = {name for group in (heads, others) for name in rng.permutation(sorted(map(str, group)))[7::8]}
+    held_out = {
+        name
+        for group in (heads, others)
+        for name in rng.permutation(sorted(map(str, group)))[HELD_OUT_EVERY - 1 :: HELD_OUT_EVERY]
+    }
     return [h for h in anatomy if h.patient not in held_out], [h for h in anatomy if h.patient in held_out]
-
-
-def vary(host: Host, rng: Rng) -> Host:
-    """The same anatomy in another field of view and pose, and perhaps with the arms down."""
-    rows, columns = np.nonzero(host.body)
-    if not len(rows):
-        return host
-    with_arms = not host.is_head and rng.random() < 0.2
-    extent = max(np.ptp(rows), np.ptp(columns), host.size / 4) / host.size
-    filled = rng.uniform(0.55, 0.75) if with_arms else rng.uniform(0.6, 1.15)
-    zoom = min(filled / extent, 2.2)
-    turn = rng.normal(0, 8) if rng.random() < 0.85 else rng.uniform(0, 360)
-    matrix = np.eye(2, 3)
-    matrix[:, :2] = cv2.getRotationMatrix2D((0, 0), turn, zoom)[:, :2] * rng.uniform(0.9, 1.1, 2)
-    target = host.size * rng.normal(0.5, 0.03, 2)
-    matrix[:, 2] = target - matrix[:, :2] @ [columns.mean(), rows.mean()]
-    hu = cv2.warpAffine(host.hu.astype(np.float32), matrix, host.hu.shape, flags=cv2.INTER_CUBIC, borderValue=AIR_HU)
-    varied = Host(hu.astype(np.int16), host.pixel_mm / zoom, host.patient)
-    return _with_arms(varied, rng) if with_arms else varied
-
-
-def _with_arms(host: Host, rng: Rng) -> Host:
-    rows, columns = np.nonzero(host.body)
-    if not len(rows):
-        return host
-    arms = np.full(host.hu.shape, AIR_HU, np.float32)
-    radius = rng.uniform(35, 58) / host.pixel_mm
-    down = rows.mean() - host.size / 2 + rng.uniform(-0.3, 1.5) * radius
-    for edge, side in ((columns.min(), -1), (columns.max(), 1)):
-        centre = (edge - host.size / 2 + side * radius * rng.uniform(0.7, 1.2), down)
-        long, turn = rng.uniform(1, 1.4), rng.uniform(0, 180)
-        shells = ((1, 20), (0.96, -100), (rng.uniform(0.6, 0.9), 50), (0.24, 1300), (0.14, -30))
-        for share, value in shells:
-            images.paint_ellipse(arms, centre, (radius * share * long, radius * share), value, turn)
-    noise = blur(images.white_noise(rng, arms.shape), log_uniform(rng, 0.5, 1))
-    arms = blur(arms, 0.9) + noise * host.noise_hu / noise.std()
-    hu = np.where((arms > -900) & ~host.body, np.maximum(arms, host.hu), host.hu)
-    return replace(host, hu=hu.astype(np.int16))

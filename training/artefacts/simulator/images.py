@@ -89,3 +89,10 @@ def fill_holes(mask: Image) -> Image:
 def stretched(sinogram: Image, shape: tuple[int, int]) -> Image:
     """A coarse scanner's sinogram on the rays of a finer one."""
     return cv2.resize(sinogram, shape[::-1])
+
+
+def convex_hull(mask: Image) -> Image:
+    hull = np.zeros(mask.shape, np.uint8)
+    if mask.any():
+        cv2.fillConvexPoly(hull, cv2.convexHull(cv2.findNonZero(mask.astype(np.uint8))), 1)
+    return hull > 0

@@ -35,7 +35,7 @@ KINDS = {
 
 
 def metal(host: Host, rng: Rng) -> Fault | None:
-    kind = pick(rng, list(KINDS.values()))
+    kind = KINDS["fillings"] if host.is_head and rng.random() < 0.3 else pick(rng, list(KINDS.values()))
     shape = _objects(host, kind, rng)
     if not shape.any():
         return None

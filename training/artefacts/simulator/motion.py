@@ -1,6 +1,7 @@
 """Motion: the patient, or one organ, is in different places in different views."""
 
 import math
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -15,17 +16,37 @@ _POSES = np.linspace(-1, 1, 4)
 Point = tuple[float, float]
 
 
+@dataclass(frozen=True)
+class Kind:
+    shift_mm: tuple[float, float]
+    reach_mm: tuple[float, float] | None
+    """Of the part that moves. None for the whole body."""
+    visible_hu: float
+    """Streaks fainter than this pass for normal."""
+
+
+KINDS = {
+    "head": Kind((0.6, 5), None, 22),
+    "body": Kind((1.5, 7), None, 40),
+    "limb": Kind((0.8, 5), (35, 80), 28),
+    "heart": Kind((1.5, 8), (15, 45), 24),
+    "breath": Kind((2, 7), (50, 150), 28),
+    "gas": Kind((2.5, 8), (12, 35), 55),
+}
+
+
 def motion(host: Host, rng: Rng) -> Fault | None:
     if host.is_phantom:
         return None
-    kinds = ["heart"] * 5 + ["breath", "breath", "whole"] if host.has_lungs else ["whole", "whole", "limb", "gas"]
-    kind = pick(rng, ["whole", "whole", "whole", "limb"] if host.is_head else kinds)
+    if host.has_lungs and rng.random() < 0.25:
+        return _coronary_calcium(host, rng)
+    elsewhere = ["heart"] * 6 + ["breath", "breath", "body"] if host.has_lungs else ["body", "limb", "limb", "gas"]
+    kind = "head" if host.is_head else pick(rng, elsewhere)
     site = images.pick_pixel(rng, _sites(host, kind))
     if site is None:
         return None
-    calcium = _calcium(host, site, rng) if kind == "heart" and rng.random() < 0.4 else None
     # Edges move and the noise does not, or smoother noise would give the artefact away.
-    still = cv2.medianBlur(host.hu.astype(np.float32), 3) + (0 if calcium is None else calcium)
+    still = cv2.medianBlur(host.hu.astype(np.float32), 3)
     still = cv2.bilateralFilter(still, 5, 3 * host.noise_hu, 2)
     right, down = _displacement(host, kind, site, rng)
     columns, rows = np.meshgrid(*[np.arange(host.size, dtype=np.float32)] * 2)
@@ -43,37 +64,38 @@ def motion(host: Host, rng: Rng) -> Fault | None:
     seen = np.where(host.body, np.where(still < -500, 0.6, 1), 0.25) * flat
     strength = local_rms(streaks.clip(-200, 200) * seen)
     peak_hu = float(strength.max())
-    if peak_hu < max(9 if host.is_head else 18, 1.4 * host.noise_hu):
+    if peak_hu < max(KINDS[kind].visible_hu, 1.4 * host.noise_hu):
         return None
-    return fault(blurred + streaks, strength, 0.85 * peak_hu, peak_hu, calcium)
+    return fault(blurred + streaks, strength, 0.85 * peak_hu, peak_hu)
+
+
+def _heart(host: Host) -> Image:
+    """The thick mass between the lungs, away from the spine."""
+    between_lungs = images.convex_hull(blur(host.gas(), 4) > 0.9)
+    thick = blur(host.soft_tissue() | ((host.hu > 0) & (host.hu < 500)), 14 / host.pixel_mm) > 0.8
+    return between_lungs & thick & (blur(host.hu > 500, 14 / host.pixel_mm) < 0.01) & (host.depth_mm() > 35)
 
 
 def _sites(host: Host, kind: str) -> Image:
-    if kind == "heart":  # where lung meets a thick mass that is not the chest wall
-        border = np.abs(blur(host.gas(), 3) - 0.4) < 0.2
-        thick = blur(host.soft_tissue(), 12 / host.pixel_mm) > 0.35
-        right, down = np.argwhere(host.body).mean(0)[::-1] - host.size / 2
-        return border & thick & (images.distance_from(host.size, (right, down)) < 85 / host.pixel_mm)
-    if kind == "limb":
-        return (host.hu > 400) & host.body
-    return host.body if kind == "whole" else host.gas()
+    if kind == "heart":
+        return (np.abs(blur(host.gas(), 3) - 0.4) < 0.2) & (blur(_heart(host), 12 / host.pixel_mm) > 0.1)
+    if kind == "limb":  # or the jaw: bone in a part much thinner than the trunk
+        return (host.hu > 500) & host.body & (blur(host.body, 60 / host.pixel_mm) < 0.6)
+    return host.body if KINDS[kind].reach_mm is None else host.gas()
 
 
 def _displacement(host: Host, kind: str, site: Point, rng: Rng) -> tuple[Image, Image]:
     """How far each pixel moves either way, in pixels to the right and down."""
-    reach_mm = {"heart": (15, 45), "breath": (50, 150), "gas": (12, 35), "limb": (35, 80)}
-    heading = rng.uniform(0, math.tau)
-    shift = (log_uniform(rng, 0.7, 5) if kind in ("whole", "limb") else log_uniform(rng, 1.5, 7)) / host.pixel_mm
-    if kind == "whole":
-        weight = (blur(host.body, 6) * 4).clip(0, 1)
+    heading, shift = rng.uniform(0, math.tau), log_uniform(rng, *KINDS[kind].shift_mm) / host.pixel_mm
+    if reach_mm := KINDS[kind].reach_mm:
+        weight = np.exp(-((images.distance_from(host.size, site) * host.pixel_mm / rng.uniform(*reach_mm)) ** 2))
     else:
-        reach = rng.uniform(*reach_mm[kind]) / host.pixel_mm
-        weight = np.exp(-((images.distance_from(host.size, site) / reach) ** 2))
+        weight = (blur(host.body, 6) * 4).clip(0, 1)
     if kind in ("heart", "breath"):  # the ribs and the spine stay where they are
-        weight *= (blur(images.fill_holes(blur(host.gas(), 15 / host.pixel_mm) > 0.12), 4)).clip(0, 1)
-        weight *= (1 - 3 * blur(host.hu > 500, 4)).clip(0, 1)
+        weight *= (2 * blur(images.convex_hull(blur(host.gas(), 4) > 0.9), 5) - 1).clip(0, 1)
+        weight *= (1 - 5 * blur(host.hu > 500, 5)).clip(0, 1)
     x, y = images.grid(host.size)
-    turn = rng.normal(0, 0.015) * (kind == "whole")
+    turn = rng.normal(0, 0.008) * (kind == "head")
     right = weight * (shift * math.cos(heading) - turn * (y - site[1]))
     down = weight * (shift * math.sin(heading) + turn * (x - site[0]))
     return right.astype(np.float32), down.astype(np.float32)
@@ -94,12 +116,24 @@ def _share_of_views(views: int, rng: Rng) -> Image:
     return np.roll(feathered[:, views : 2 * views], rng.integers(views), axis=1)
 
 
-def _calcium(host: Host, site: Point, rng: Rng) -> Image:
-    """A plaque in a coronary artery, which motion draws out into a comma or a star."""
-    plaque = np.zeros(host.hu.shape, np.float32)
-    near = images.distance_from(host.size, site) < 20 / host.pixel_mm
-    if place := images.pick_pixel(rng, near & (blur(host.soft_tissue(), 3) > 0.95)):
-        radius = rng.uniform(1, 2.5) / host.pixel_mm
-        radii = (radius * rng.uniform(1, 2.5), radius)
-        images.paint_ellipse(plaque, place, radii, rng.uniform(500, 2000), rng.uniform(0, 180))
-    return blur(plaque, 0.9)
+def _coronary_calcium(host: Host, rng: Rng) -> Fault | None:
+    """Plaques that swing with the heart, and are drawn out into commas and stars."""
+    ct, heart = scanner(host.size // 2), _heart(host)
+    if heart.sum() * host.pixel_mm**2 < 1500:
+        return None
+    time = np.roll(np.linspace(-1, 1, len(ct.angles)), rng.integers(len(ct.angles)))[:, None]
+    still, moving = np.zeros(ct.shape), np.zeros(ct.shape)
+    for _ in range(pick(rng, [1, 1, 2, 3])):
+        right, down = images.pick_pixel(rng, heart) or (0, 0)
+        offsets = ct.offsets_from(right / 2, down / 2)
+        width = max(rng.uniform(0.9, 2.2) / (2 * host.pixel_mm), 0.75)
+        area = rng.uniform(500, 2200) * width * math.sqrt(math.tau)
+        heading = ct.angles[:, None] + rng.uniform(0, math.tau)
+        travel = time * np.cos(heading) + rng.normal(0, 0.5) * (time**2 - 1 / 3) * np.sin(heading)
+        travel *= rng.uniform(2.5, 8) / (2 * host.pixel_mm)
+        still += area * np.exp(-0.5 * (offsets / width) ** 2)
+        moving += area * np.exp(-0.5 * ((offsets - travel) / width) ** 2)
+    plaques, error = (resized(ct.reconstruct(rays, sharpness=2), host.size) for rays in (still, moving - still))
+    strength = local_rms(error.clip(-200, 200))
+    peak_hu = float(strength.max())
+    return fault(error, strength, 0.95 * peak_hu, peak_hu, plaques) if peak_hu > 2 * host.noise_hu else None

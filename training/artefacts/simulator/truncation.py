@@ -17,7 +17,7 @@ def truncation(host: Host, rng: Rng) -> Fault | None:
     distance = images.distance_from(host.size, centre)
     if not host.body.any():
         return None
-    radius = float(np.quantile(distance[host.body][::5], 1 - log_uniform(rng, 0.002, 0.15)))
+    radius = float(np.quantile(distance[host.body][::5], 1 - log_uniform(rng, 0.0007, 0.15)))
     if radius < 0.38 * host.size:
         return None
     # Scanners extrapolate the cut rays a little way, so the loss sets in gradually.
@@ -27,5 +27,9 @@ def truncation(host: Host, rng: Rng) -> Fault | None:
     error = resized(ct.reconstruct(sinogram), host.size) * (distance < radius)
     if rng.random() < 0.5:  # a better correction leaves only a thin line
         error *= np.exp((distance - radius).clip(None, 0) / log_uniform(rng, 1.5, 25))
-    found = fault(error, local_rms(error * host.body), 40, 400)
+    strength = local_rms(error * host.body)
+    if rng.random() < 0.12:  # an extended field shows what lies beyond the rim, but too dark
+        error -= (distance >= radius) * images.density(host.hu) * strength.max() * rng.uniform(0.3, 1.5)
+        return fault(error, strength, 60, 300)
+    found = fault(error, strength, 35, 400)
     return found and replace(found, scan_field=np.array([*centre, radius], np.float32))

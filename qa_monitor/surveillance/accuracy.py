@@ -1,0 +1,107 @@
+"""How well a model's scores and flags agree with labels."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+import numpy as np
+
+from qa_monitor.artefacts.results import Artefact
+from qa_monitor.surveillance.estimates import Z_95, Estimate, Stratum, wilson
+
+
+@dataclass(frozen=True)
+class Judged:
+    """One labelled stack, and what a model made of it."""
+
+    scores: Mapping[Artefact, float]
+    flagged: frozenset[Artefact]
+    labels: Mapping[Artefact, bool]
+    """A class that is not known is left out."""
+    chance: float = 1.0
+    """With which it was drawn for review. Flagged exams are drawn more often, so each counts for less."""
+
+
+@dataclass(frozen=True)
+class ClassAccuracy:
+    """A figure is None where the labels hold no case to measure it on."""
+
+    present: int
+    absent: int
+    roc_area: Estimate | None
+    sensitivity: Estimate | None
+    specificity: Estimate | None
+    roc: list[tuple[float, float]]
+    """(1 − specificity, sensitivity) at every threshold."""
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    stacks: int
+    classes: dict[Artefact, ClassAccuracy]
+    mean_roc_area: float | None
+    artefacts_flagged: Estimate | None
+    clean_flagged: Estimate | None
+
+
+def accuracy(cases: Sequence[Judged]) -> Accuracy:
+    classes = {artefact: _of_class(cases, artefact) for artefact in Artefact}
+    areas = [found.roc_area.value for found in classes.values() if found.roc_area]
+    present = [(a in case.flagged, case.chance) for case in cases for a, there in case.labels.items() if there]
+    clean = [case for case in cases if case.labels and not any(case.labels.values())]
+    return Accuracy(
+        stacks=len(cases),
+        classes=classes,
+        mean_roc_area=fmean(areas) if areas else None,
+        artefacts_flagged=_share(present),
+        clean_flagged=_share((not case.flagged.isdisjoint(case.labels), case.chance) for case in clean),
+    )
+
+
+def _of_class(cases: Sequence[Judged], artefact: Artefact) -> ClassAccuracy:
+    present, absent = ([case for case in cases if case.labels.get(artefact) is there] for there in (True, False))
+    hits, passes = (
+        _stratum(((artefact in case.flagged) == there, case.chance) for case in group)
+        for group, there in ((present, True), (absent, False))
+    )
+    roc, area = [], None
+    if present and absent:
+        thresholds = np.unique([case.scores[artefact] for case in present + absent])
+        false, true = (_share_reaching(thresholds, group, artefact) for group in (absent, present))
+        roc = list(zip(false, true, strict=True))
+        area = _roc_area_interval(float(np.trapezoid(true, false)), hits.effective_reviews, passes.effective_reviews)
+    return ClassAccuracy(len(present), len(absent), area, _wilson(hits), _wilson(passes), roc)
+
+
+def _share_reaching(thresholds: np.ndarray, cases: Sequence[Judged], artefact: Artefact) -> list[float]:
+    """From no case to all, as the threshold falls."""
+    places = np.searchsorted(thresholds, [case.scores[artefact] for case in cases])
+    reached = np.bincount(places, [1 / case.chance for case in cases], len(thresholds))[::-1].cumsum()
+    return [0.0, *(reached / reached[-1]).tolist()]
+
+
+def _roc_area_interval(area: float, present: float, absent: float) -> Estimate:
+    """All areas θ within 1.96 standard errors of the one seen, by Hanley and McNeil's variance at θ.
+
+    Like Wilson's interval, it stays wide when a few cases happen to be ranked perfectly.
+    """
+    theta, others = np.linspace(0, 1, 2001), (present + absent) / 2 - 1
+    variance = theta * (1 - theta) * (1 + others * ((1 - theta) / (2 - theta) + theta / (1 + theta)))
+    inside = [area, *theta[np.abs(theta - area) <= Z_95 * np.sqrt(variance) / math.sqrt(present * absent)].tolist()]
+    return Estimate(area, min(inside), max(inside))
+
+
+def _share(outcomes: Iterable[tuple[bool, float]]) -> Estimate | None:
+    return _wilson(_stratum(outcomes))
+
+
+def _stratum(outcomes: Iterable[tuple[bool, float]]) -> Stratum:
+    stratum = Stratum(exams=0)
+    for happened, chance in outcomes:
+        stratum.add(happened, chance)
+    return stratum
+
+
+def _wilson(stratum: Stratum) -> Estimate | None:
+    return wilson(stratum.share_present * stratum.effective_reviews, stratum.effective_reviews)

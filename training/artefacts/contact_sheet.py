@@ -1,0 +1,39 @@
+"""A sheet of simulated artefacts, to set beside real ones."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from qa_monitor.artefacts.network import INPUT_SIZE
+from qa_monitor.artefacts.results import Artefact
+from qa_monitor.artefacts.review_images import WINDOWS, ReviewImage, render
+from qa_monitor.training.artefacts.anatomy import read_anatomy
+from qa_monitor.training.artefacts.run import Report
+from qa_monitor.training.artefacts.simulator.bank import simulate_on_any, with_variants
+from qa_monitor.training.artefacts.simulator.images import Image, resized
+
+COLUMNS = 5
+
+
+def contact_sheet(anatomy: Path, seed: int, report: Report, size: int = INPUT_SIZE) -> bytes:
+    """A PNG with a row for each class, from just visible on the left to gross on the right."""
+    rng = np.random.default_rng(seed)
+    slices = read_anatomy(anatomy, size)
+    hosts = with_variants([slices[k] for k in rng.choice(len(slices), 60)], seed)
+    sheet = np.zeros((len(Artefact) * size, COLUMNS * size, 3), np.uint8)
+    for row, artefact in enumerate(Artefact):
+        report("Simulating", row, len(Artefact))
+        for column in range(COLUMNS):
+            if case := simulate_on_any(artefact, hosts, None, rng):
+                host, fault = hosts[case.host], case.fault
+                amplitude_hu = np.geomspace(fault.visible_hu, fault.gross_hu, COLUMNS)[column]
+                hu: Image = host.hu + fault.error() * amplitude_hu
+                hu.ravel()[fault.insert_at] += fault.insert_hu
+                window = "Lung" if artefact == Artefact.MOTION and host.has_lungs else "Soft tissue"
+                heat = {artefact: resized(fault.strength, size).clip(0, 1) * 0.3}
+                tile = render(ReviewImage(0, hu, host.pixel_mm, heat), *WINDOWS[window], artefact)
+                caption = f"{artefact.label}, {amplitude_hu:.0f} HU"
+                cv2.putText(tile, caption, (8, 24), cv2.FONT_HERSHEY_SIMPLEX, 0.7, (255, 176, 0), 1, cv2.LINE_AA)
+                sheet[row * size : (row + 1) * size, column * size : (column + 1) * size] = tile
+    return cv2.imencode(".png", sheet[..., ::-1])[1].tobytes()

@@ -1,0 +1,91 @@
+"""Trains a model from scratch, on artefacts simulated over a folder of clean slices."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from qa_monitor.artefacts.evidence import log_odds
+from qa_monitor.artefacts.labelled import read_labels
+from qa_monitor.artefacts.network import INPUT_SIZE, Floats, Model, parse_model
+from qa_monitor.artefacts.results import Artefact
+from qa_monitor.dicom.files import list_files
+from qa_monitor.dicom.plan import plan
+from qa_monitor.errors import InputError
+from qa_monitor.surveillance.accuracy import accuracy
+from qa_monitor.training.artefacts.anatomy import read_anatomy, squares
+from qa_monitor.training.artefacts.fit import Schedule, fit
+from qa_monitor.training.artefacts.network import Network
+from qa_monitor.training.artefacts.onnx_file import export
+from qa_monitor.training.artefacts.run import Outcome, Recipe, Report, judged, working_folder
+from qa_monitor.training.artefacts.simulator.bank import simulate
+from qa_monitor.training.artefacts.simulator.examples import UNKNOWN, Example, draw
+from qa_monitor.training.artefacts.simulator.hosts import HELD_OUT_EVERY, Host, split_by_patient
+from qa_monitor.training.artefacts.simulator.images import Image, Rng, resized
+from qa_monitor.training.artefacts.thresholds import Scored, choose_thresholds
+
+CLEAN = dict.fromkeys(Artefact, False)
+
+
+def train(anatomy: Path, out: Path, recipe: Recipe, thresholds_from: Path | None, report: Report) -> Outcome:
+    report("Reading", 0, 1)
+    labelled = _labelled_slices(thresholds_from) if thresholds_from else []
+    hosts = read_anatomy(anatomy, recipe.size)
+    training, held_out = split_by_patient(hosts, recipe.seed)
+    if not held_out:
+        raise InputError(f"{anatomy} has too few patients: one in {HELD_OUT_EVERY} is held out, to test on")
+    inputs = (host.hu.tobytes() for host in training + held_out)
+    with working_folder(out.with_name(f"{out.name}.work"), recipe, inputs) as work:
+        network = _fit(training, recipe, work, report)
+        trial = parse_model(export(network, dict.fromkeys(Artefact, 0.0), "trial", ""), "The new model")
+        simulated = _simulated_test(trial, held_out, recipe, work, report)
+        real = [(_log_odds(trial, hu), labels) for hu, labels in labelled + [(host.hu, CLEAN) for host in held_out]]
+        thresholds = choose_thresholds(real, simulated)
+        patients = len({host.patient for host in training})
+        notes = (
+            f"{recipe.steps} steps on {recipe.faults} simulated artefacts over {patients} patients, seed {recipe.seed}."
+        )
+        out.write_bytes(export(network, thresholds, "base", notes))
+    found = accuracy([judged(odds[None], thresholds, labels) for odds, labels in simulated])
+    version = parse_model(out.read_bytes(), str(out)).version
+    return Outcome(version, {f"{version} on simulated artefacts of held-out patients": found})
+
+
+def _fit(hosts: list[Host], recipe: Recipe, work: Path, report: Report) -> Network:
+    bank = simulate(hosts, recipe.faults, recipe.seed, work / "training", report)
+
+    def example(rng: Rng, done: float) -> Example:
+        # Small crops are cheap. Larger ones at the end teach what lies far from an artefact.
+        return draw(bank, recipe.size // 4 * (2 if done < 0.8 else 3), rng)
+
+    torch.manual_seed(recipe.seed)
+    network = Network()
+    fit(network, example, Schedule(recipe.steps, recipe.seed), work / "checkpoint.pt", report)
+    return network
+
+
+def _simulated_test(model: Model, hosts: list[Host], recipe: Recipe, work: Path, report: Report) -> list[Scored]:
+    bank = simulate(hosts, recipe.faults // 20 + 1, recipe.seed + 1, work / "test", report)
+    rng, count, scored = np.random.default_rng(recipe.seed), 3 * len(bank.cases), []
+    for done in range(count):
+        report("Testing", done, count)
+        example = draw(bank, recipe.size, rng)
+        labels = {a: bool(label) for a, label in zip(Artefact, example.labels, strict=True) if label != UNKNOWN}
+        scored.append((_log_odds(model, example.hu), labels))
+    return scored
+
+
+def _labelled_slices(folder: Path) -> list[tuple[Image, Mapping[Artefact, bool]]]:
+    slices: list[tuple[Image, Mapping[Artefact, bool]]] = []
+    for row in read_labels(folder):
+        stacks = plan(list_files([row.path])).stacks
+        if [len(stack.frames) for stack in stacks] != [1]:
+            raise InputError(f"{row.path} is not one axial CT slice, and thresholds are set on single slices")
+        slices += [(square, row.labels) for square, _ in squares(stacks[0], 1)]
+    return slices
+
+
+def _log_odds(model: Model, hu: Image) -> Floats:
+    square = resized(hu, INPUT_SIZE)
+    return log_odds(square, model.read(square))
