@@ -12,6 +12,7 @@ import tzlocal
 from pydantic import Field, FilePath, HttpUrl, PositiveFloat, PositiveInt, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
+from qa_monitor.dicom.limits import MAX_SERIES_IMAGES
 from qa_monitor.errors import InputError
 from qa_monitor.peers import AeTitle, Pacs, Sender
 
@@ -46,7 +47,9 @@ class Settings(BaseSettings):
     dicom_timeout_seconds: PositiveFloat = Field(300, description="A DICOM peer that is silent for longer is cut off.")
     max_associations: PositiveInt = Field(128, description="Senders served at once.")
     max_object_gb: PositiveFloat = Field(4, description="A larger object is refused.")
-    max_series_images: PositiveInt = Field(20_000, description="Further images of a series are refused.")
+    max_series_images: PositiveInt = Field(
+        MAX_SERIES_IMAGES, le=MAX_SERIES_IMAGES, description="Further images of a series are refused."
+    )
     pacs: tuple[Pacs, ...] = Field((), description="Each `[[pacs]]` table is one to pull from: see [PACS](pacs.md).")
 
     # The spool
@@ -60,6 +63,11 @@ class Settings(BaseSettings):
     workers: PositiveInt | None = Field(None, description="Analysis processes. Without a number, one for each core.")
     task_seconds: PositiveFloat = Field(300, description="A worker that takes longer over one task is killed.")
     tries: PositiveInt = Field(3, description="Tries before a series that crashes or hangs a worker is failed.")
+    review_image_days: PositiveInt = Field(365, description="Review images are deleted at this age.")
+    dask_scheduler: str | None = Field(None, description="A Dask scheduler to use in place of local workers.")
+    dask_tls_ca: FilePath | None = Field(None, description="The authority that signed the cluster's certificates.")
+    dask_tls_certificate: FilePath | None = Field(None, description="The coordinator's certificate for the cluster.")
+    dask_tls_key: FilePath | None = Field(None, description="Its key, if that is in a file of its own.")
 
     # Web
     web_host: str = Field("127.0.0.1", description="Address that the web port listens on.")
@@ -110,10 +118,17 @@ class Settings(BaseSettings):
         """Where a model that the site has put to work lies. Without that file the shipped one is used."""
         return self.data_dir / "model.onnx"
 
+    @property
+    def model_at_work(self) -> Path | None:
+        """None stands for the shipped model."""
+        return self.model_path if self.model_path.exists() else None
+
 
 def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     """A flag that is None was not given. Without `config`, `settings.toml` in the data directory is read."""
     given = _validated("the options or QA_MONITOR_* variables", {k: v for k, v in flags.items() if v is not None})
+    if given.demo and "data_dir" not in given.model_fields_set:
+        given = given.model_copy(update={"data_dir": platformdirs.user_data_path("qa-monitor-demo")})
     if config is None and "QA_MONITOR_CONFIG" in os.environ:
         config = Path(os.environ["QA_MONITOR_CONFIG"])
     if config is None and not (config := given.data_dir / SETTINGS_FILE).exists():

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from qa_monitor import __version__
-from qa_monitor.cli import access, model, pull, spectral, surveillance
+from qa_monitor.cli import access, analyze, data, model, pull, serve, spectral, surveillance, upkeep
 from qa_monitor.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -31,6 +31,11 @@ def _global_options(
 
 
 # Commands, in the order that --help shows them
+app.command()(serve.serve)
+app.command()(analyze.analyze)
+app.command("import")(data.import_files)
+app.command()(data.status)
+app.command()(data.export)
 app.add_typer(surveillance.alerts, name="alerts")
 app.command()(surveillance.report)
 app.add_typer(surveillance.destinations, name="destinations")
@@ -43,6 +48,11 @@ app.command()(pull.pull)
 app.add_typer(access.users, name="users")
 app.add_typer(access.tokens, name="tokens")
 app.command()(access.audit)
+app.command()(data.reanalyze)
+app.command()(upkeep.erase)
+app.command()(upkeep.backup)
+app.command()(upkeep.restore)
+app.command()(upkeep.move_to_postgres)
 
 
 def main() -> None:

@@ -6,6 +6,7 @@ from pydicom.uid import UID, CTImageStorage
 
 from qa_monitor.dicom.headers import Header
 
+OWN_MAKER = "QA Monitor"
 IODINE_MAP = "iodine map, not in HU"
 
 _SCREENS = {"SCREEN SAVE", "SCREEN_SAVE", "SCREENSAVE", "DOSE_INFO", "DOSE REPORT", "CT_SOM5 PROT", "PROTOCOL"}
@@ -16,7 +17,8 @@ _PHYSICAL_MAPS = {"EFF_ATOMIC_NUM", "ELECTRON_DENSITY", "GSI EFFZ", "ZEFF", "RHO
 _MG_PER_ML = re.compile(r"MG ?[/_]? ?(ML|CC|CM\^?3)")
 # Philips and Siemens name a map in its description alone.
 _MAP_DESCRIPTIONS = re.compile(
-    rf"IODINE[ _-]?(MAP|DENSITY|NO WATER|OVERLAY|\(WATER)|{_MG_PER_ML.pattern}|\bZ[ _-]?EFF|EFFECTIVE[ _-]?Z|ELECTRON DENSITY"
+    rf"IODINE[ _-]?(MAP|DENSITY|NO WATER|OVERLAY|\(WATER)"
+    rf"|{_MG_PER_ML.pattern}|\bZ[ _-]?EFF|EFFECTIVE[ _-]?Z|ELECTRON DENSITY"
 )
 _OTHER_CONTRAST = re.compile(r"CALCIUM|WATER ?\(|HAP\b|URIC|GADOLINIUM|\bFAT\b|IRON")
 
@@ -45,6 +47,8 @@ def unassessable_reason(header: Header) -> str | None:
     derived = "DERIVED" in values
     # Original slices are often named after the reformats that will be made of them.
     description = header.text("SeriesDescription").upper() if derived or "SECONDARY" in values else ""
+    if header.text("Manufacturer") == OWN_MAKER:
+        return "a map made by QA Monitor"
     if _LOCALIZERS & set(values):
         return "localizer"
     if _PROJECTIONS.search(" ".join([*values, description])):

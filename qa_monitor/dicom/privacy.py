@@ -8,8 +8,10 @@ from functools import lru_cache
 from qa_monitor.dicom.headers import Header
 
 # Phantoms and test patients are named with the words that their protocols use. Alone, these identify no one.
-_CT_WORDS = frozenset(
-    ["abdomen", "acr", "adult", "air", "body", "brain", "calibration", "catphan", "check", "chest", "constancy", "ct", "daily", "de", "dual", "energy", "gammex", "head", "monthly", "neck", "noise", "pelvis", "phantom", "physics", "qa", "qc", "routine", "service", "spectral", "spine", "test", "thorax", "water", "weekly"]
+_CT_WORDS = re.compile(
+    "abdomen|acr|adult|air|body|brain|calibration|catphan|check|chest|constancy|ct|daily|de|dual|energy|gammex|head"
+    "|monthly|neck|noise|pelvis|phantom|physics|qa|qc|routine|service|spectral|spine|test|thorax|water|weekly",
+    re.IGNORECASE,
 )
 _NAMES = ("PatientName", "OtherPatientNames", "PatientBirthName", "PatientMotherBirthName")
 _NUMBERS = ("PatientID", "OtherPatientIDs", "AccessionNumber", "MedicalRecordLocator", "AdmissionID")
@@ -38,7 +40,7 @@ class Identifiers:
 
 @lru_cache(maxsize=256)
 def scrub(text: str, patient: Identifiers) -> str:
-    words = {word for name in patient.names for word in _LETTERS.findall(name) if word.casefold() not in _CT_WORDS}
+    words = {word for name in patient.names for word in _LETTERS.findall(name) if not _CT_WORDS.fullmatch(word)}
     # Chinese, Japanese and Korean put no space around a name.
     unspaced = {word for word in words if word >= _FIRST_UNSPACED_SCRIPT}
     patterns = [*map(_number_pattern, sorted(filter(_identifies, patient.numbers), key=len, reverse=True))]
@@ -61,7 +63,7 @@ def scrub(text: str, patient: Identifiers) -> str:
 
 
 def _identifies(number: str) -> bool:
-    return len(re.sub(r"[\W_]", "", number)) >= 3 and number.casefold() not in _CT_WORDS
+    return len(re.sub(r"[\W_]", "", number)) >= 3 and not _CT_WORDS.fullmatch(number)
 
 
 def _number_pattern(number: str) -> str:

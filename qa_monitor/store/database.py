@@ -7,7 +7,7 @@ from importlib.resources import files
 from typing import Any
 
 from sqlalchemy import URL, Connection, create_engine, event, exc, inspect, make_url, text
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session as Session
 
 from qa_monitor.errors import InputError
 from qa_monitor.settings import Settings
@@ -19,6 +19,10 @@ _WRITE_LOCK = 0x51414D01
 
 DatabaseUnavailable = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
 """The database is down, locked or full: try again later."""
+
+
+class DatabaseDownError(InputError):
+    """The database could not be opened, but may be later."""
 
 
 class Database:
@@ -81,12 +85,21 @@ def connect_postgres(url: str) -> Database:
 
 def open_database(settings: Settings) -> Database:
     """The site's database, migrated to this version."""
-    database = connect(settings)
+    return migrated(connect(settings))
+
+
+def migrated(database: Database) -> Database:
     try:
         database.migrate()
     except exc.DatabaseError as error:
-        raise InputError(f"The database can't be opened: {' '.join(str(error.orig).split())}") from None
+        kind = DatabaseDownError if isinstance(error, DatabaseUnavailable) else InputError
+        raise kind(f"The database can't be opened: {cause(error)}") from None
     return database
+
+
+def cause(error: Exception) -> str:
+    """The driver's own words, on one line and without the statement."""
+    return " ".join(str(getattr(error, "orig", error)).split())
 
 
 def make_data_dir(settings: Settings) -> None:

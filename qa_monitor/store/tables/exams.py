@@ -4,7 +4,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import ForeignKey, Index, UniqueConstraint
+from sqlalchemy import BigInteger, ForeignKey, Index, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from qa_monitor.clock import utc_now
@@ -72,12 +72,21 @@ class SeriesRow(Base):
     status: Mapped[str] = mapped_column(default=SeriesStatus.WAITING, index=True)
     reason: Mapped[str] = mapped_column(default="")
     """Why it failed."""
-    tries: Mapped[int] = mapped_column(default=0)
     images: Mapped[int] = mapped_column(default=0)
     image_digests: Mapped[bytes] = mapped_column(default=b"", deferred=True)
     """Eight bytes for each image ever accepted, so that one sent again after the originals went counts once."""
     updated: Mapped[Moment] = mapped_column(default=utc_now)
     originals_gone: Mapped[bool] = mapped_column(default=False, index=True)
+
+
+class TotalRow(Base):
+    """Running counts, so that `status` never scans the series. Erasing a study leaves them as they are."""
+
+    __tablename__ = "totals"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    """`images`, or a status of series."""
+    count: Mapped[int] = mapped_column(BigInteger, default=0)
 
 
 class StackRow(Measured, Base):
@@ -145,5 +154,7 @@ class NotAssessedRow(Base):
     exam_id: Mapped[int | None] = mapped_column(ForeignKey("exams.id", ondelete="CASCADE"), index=True)
     files: Mapped[int]
     reason: Mapped[str]
+    files_gone: Mapped[bool] = mapped_column(default=False)
+    """They were not kept, so a later analysis of the series can't find them again."""
 
     series: Mapped[SeriesRow] = relationship()

@@ -1,0 +1,69 @@
+"""An analysed stack as plain values: what the store keeps, and what `analyze` and `export` both print."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, fields
+from statistics import fmean
+from typing import Any
+
+from qa_monitor.artefacts.results import Measures, StackResult
+from qa_monitor.dicom.model import Stack
+
+MEASURES = (*(field.name for field in fields(Measures)), "ctdi_vol_mgy", "kvp", "kernel", "thickness_mm")
+"""Those that every stack has, if only as None."""
+
+
+def stack_columns(stack: Stack, result: StackResult) -> dict[str, Any]:
+    doses_mgy = [frame.ctdi_vol_mgy for frame in stack.frames if frame.ctdi_vol_mgy]
+    return asdict(result.measures) | {
+        "description": stack.origin.description,
+        "acquired": stack.origin.acquired,
+        "acquired_is_arrival": stack.origin.acquired_is_arrival,
+        "acquisition_number": stack.acquisition_number,
+        "slices": result.slices,
+        "first_location_mm": stack.frames[0].location_mm,
+        "last_location_mm": stack.frames[-1].location_mm,
+        "field_mm": stack.geometry.columns * stack.geometry.column_spacing_mm,
+        "kvp": stack.technique.kvp,
+        "kernel": stack.technique.kernel,
+        "thickness_mm": stack.technique.thickness_mm,
+        "collimation_mm": stack.technique.collimation_mm,
+        "ctdi_vol_mgy": fmean(doses_mgy) if doses_mgy else None,
+        "kev": stack.channel.kev,
+        "derived": "DERIVED" in stack.image_type,
+        "lossy": stack.lossy,
+        "is_phantom": result.is_phantom,
+        "water_hu": result.water.water_hu if result.water else None,
+    }
+
+
+def finding_records(result: StackResult) -> dict[str, Any]:
+    return {str(artefact): asdict(finding) for artefact, finding in result.findings.items()}
+
+
+def stack_json(
+    columns: Mapping[str, Any],
+    findings: Mapping[str, Any],
+    *,
+    study_uid: str,
+    series_uid: str,
+    scanner: str,
+    protocol: str,
+    model: str,
+) -> dict[str, Any]:
+    measured = [*MEASURES, *(["water_hu"] if columns["water_hu"] is not None else [])]
+    return {
+        "series_uid": series_uid,
+        "study_uid": study_uid,
+        "scanner": scanner,
+        "protocol": protocol,
+        "acquired": columns["acquired"].isoformat(timespec="seconds"),
+        **{name: columns[name] for name in ("acquired_is_arrival", "description", "slices", "kev", "lossy")},
+        "phantom": columns["is_phantom"],
+        "model": model,
+        "artefacts": findings,
+        "measures": {name: _rounded(columns[name]) for name in measured},
+    }
+
+
+def _rounded(value: Any) -> Any:
+    return round(value, 2) if isinstance(value, float) else value

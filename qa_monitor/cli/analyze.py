@@ -1,0 +1,94 @@
+"""The `analyze` command."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from qa_monitor.cli.common import AsJson, DataDir, print_json, print_table, progress_bar
+
+if TYPE_CHECKING:
+    from qa_monitor.pipeline.analysis import Analysis
+
+Paths = Annotated[list[Path], typer.Argument(help="DICOM files, or folders of them.")]
+Model = Annotated[Path | None, typer.Option(exists=True, dir_okay=False, help="An ONNX model in place of the site's.")]
+
+
+def analyze(paths: Paths, as_json: AsJson = False, model: Model = None, data_dir: DataDir = None) -> None:
+    """Find the artefacts in files. Stores nothing."""
+    from qa_monitor.processes import use_one_thread_each
+    from qa_monitor.settings import load_settings
+
+    use_one_thread_each()
+    from qa_monitor.pipeline.files import analyse_paths
+
+    settings = load_settings(data_dir=data_dir)
+    with progress_bar() as report:
+        result = _as_json(analyse_paths(paths, settings, model or settings.model_at_work, report))
+    if as_json:
+        print_json(result)
+    else:
+        _print_tables(result)
+
+
+def _as_json(analysis: "Analysis") -> dict[str, list[dict[str, Any]]]:
+    from qa_monitor.artefacts.records import finding_records, stack_columns, stack_json
+
+    stacks = [
+        stack_json(
+            stack_columns(stack, result),
+            finding_records(result),
+            study_uid=stack.origin.study_uid,
+            series_uid=stack.origin.series_uid,
+            scanner=stack.origin.scanner.label,
+            protocol=stack.origin.protocol,
+            model=result.model_version,
+        )
+        for stack, result in analysis.stacks
+    ]
+    aside = [(entry, entry.reason) for entry in analysis.not_assessed]
+    aside += [(entry, f"the analysis failed: {entry.reason}") for entry in analysis.failed]
+    return {
+        "stacks": stacks,
+        "not_assessed": [
+            {
+                "series_uid": entry.series_uid,
+                "files": len(entry.paths),
+                "reason": reason,
+                "first_file": entry.paths[0].name,
+            }
+            for entry, reason in aside
+        ],
+    }
+
+
+def _print_tables(result: dict[str, list[dict[str, Any]]]) -> None:
+    if result["stacks"]:
+        print_table(["Stack", "Slices", "Flagged", "Measures"], [_row(stack) for stack in result["stacks"]])
+    if result["not_assessed"]:
+        print()
+        rows = [[entry["reason"], str(entry["files"]), entry["first_file"]] for entry in result["not_assessed"]]
+        print_table(["Not assessed", "Files", "First file"], rows)
+    if not any(result.values()):
+        print("No files were found.", file=sys.stderr)
+
+
+def _row(stack: dict[str, Any]) -> list[str]:
+    when = "no date" if stack["acquired_is_arrival"] else stack["acquired"].replace("T", " ")[:16]
+    flagged = [
+        f"{name.replace('_', ' ')} ({finding['score']:.2f}), slice {finding['worst_slice'] + 1}"
+        for name, finding in stack["artefacts"].items()
+        if finding["flagged"]
+    ]
+    shown = {
+        "water_hu": "water {:.1f} HU",
+        "noise_hu": "noise {:.1f} HU",
+        "water_equivalent_diameter_mm": "size {:.0f} mm",
+        "off_centre_mm": "{:.0f} mm off centre",
+    }
+    measures = [
+        form.format(value) for name, form in shown.items() if (value := stack["measures"].get(name)) is not None
+    ]
+    about = f"{stack['scanner']}\n{stack['protocol']}\n{when}{', lossy' if stack['lossy'] else ''}\n"
+    return [about, str(stack["slices"]), "\n".join(flagged) or "nothing", "\n".join(measures)]

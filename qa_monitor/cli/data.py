@@ -1,0 +1,110 @@
+"""Commands that put exams in, and get results out."""
+
+import json
+import sys
+from collections.abc import Iterable
+from enum import StrEnum
+from typing import Annotated, Any
+
+import typer
+
+from qa_monitor.cli.analyze import Model, Paths
+from qa_monitor.cli.common import AsJson, DataDir, open_site, print_json, progress_bar
+from qa_monitor.errors import InputError
+
+
+class ExportFormat(StrEnum):
+    JSON = "json"
+    CSV = "csv"
+
+
+def import_files(paths: Paths, data_dir: DataDir = None) -> None:
+    """Take files as if they had been pushed, and wait for the results."""
+    from qa_monitor.processes import use_one_thread_each
+
+    use_one_thread_each()
+    from qa_monitor.dicom.files import list_files
+    from qa_monitor.pipeline.importing import analyse_now, spool_files
+    from qa_monitor.store.series import failure_reasons
+    from qa_monitor.surveillance import alerts, sampling
+
+    files = list_files(paths)
+    settings, db = open_site(data_dir)
+    with progress_bar() as report:
+        imported = spool_files(settings, files, report)
+        analyse_now(settings, db, imported.series_keys, report)
+    sampling.draw(db, settings)
+    alerts.evaluate(db, settings)
+    for error in imported.refused:
+        print(f"Skipped {error}", file=sys.stderr)
+    with db.read() as session:
+        failures = failure_reasons(session, imported.series_keys)
+    for reason in failures:
+        print(f"A series failed: {reason}", file=sys.stderr)
+    if not imported.files:
+        raise InputError("No DICOM files were imported.")
+    print(f"Imported {imported.files} files in {len(imported.series_keys)} series.")
+    if failures or imported.lacked_room:
+        raise typer.Exit(1)
+
+
+def status(data_dir: DataDir = None, as_json: AsJson = False) -> None:
+    """Count the images and series, whether or not the service is running."""
+    from qa_monitor.receive.spool import Spool
+    from qa_monitor.store.status import status
+
+    settings, db = open_site(data_dir)
+    spool = Spool.of(settings)
+    unfinished = {key: spool.files(key) for key in spool.unfinished()}
+    with db.read() as session:
+        counts = status(session, unfinished)
+    if as_json:
+        print_json(counts)
+    else:
+        print(f"{counts['images']} images. Series: " + ", ".join(f"{n} {name}" for name, n in counts["series"].items()))
+
+
+def export(
+    form: Annotated[
+        ExportFormat, typer.Option("--format", help="json has the shape of `analyze`.")
+    ] = ExportFormat.JSON,
+    data_dir: DataDir = None,
+) -> None:
+    """Print every stored stack, and all that was not assessed."""
+    from qa_monitor.store.export import not_assessed_records, stack_records
+
+    _, db = open_site(data_dir)
+    with db.read() as session:
+        if form == ExportFormat.CSV:
+            from qa_monitor.reports.stack_table import write_stack_csv
+
+            write_stack_csv(sys.stdout.buffer, stack_records(session))
+        else:
+            _print_json_list('{"stacks": ', stack_records(session))
+            _print_json_list(', "not_assessed": ', not_assessed_records(session))
+            print("}")
+
+
+def reanalyze(
+    study: Annotated[str | None, typer.Option(help="The UID of one study, in place of all.")] = None,
+    model: Model = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Add a model's result beside the old one, for series still in the spool."""
+    from qa_monitor.processes import use_one_thread_each
+
+    use_one_thread_each()
+    from qa_monitor.pipeline.reanalysis import reanalyse
+
+    settings, db = open_site(data_dir)
+    with progress_bar() as report:
+        added = reanalyse(settings, db, model or settings.model_at_work, study, report)
+    print(f"Added {added} results. The rates still rest on the old ones; `export` shows both.")
+
+
+def _print_json_list(opening: str, records: Iterable[dict[str, Any]]) -> None:
+    """One record at a time, since a site's whole history need not fit in memory."""
+    print(opening, end="[")
+    for number, record in enumerate(records):
+        print("," if number else "", json.dumps(record), sep="\n", end="")
+    print(end="]")

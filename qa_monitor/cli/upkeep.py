@@ -1,0 +1,62 @@
+"""Commands for the site's administrator."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from qa_monitor.cli.common import DataDir, open_site, progress_bar
+from qa_monitor.errors import InputError
+
+
+def erase(study_uid: Annotated[str, typer.Argument(help="Its Study Instance UID.")], data_dir: DataDir = None) -> None:
+    """Delete all that is stored of one study."""
+    from qa_monitor.pipeline.erase import erase_study
+
+    settings, db = open_site(data_dir)
+    if not study_uid.strip() or not (erased := erase_study(db, settings, study_uid.strip())):
+        raise InputError(f"No study {study_uid} is stored.")
+    print(f"Erased {erased} series. Backups made before now still hold the study.")
+
+
+def backup(
+    file: Annotated[Path, typer.Argument(dir_okay=False, help="The tar file to write. It holds patient data.")],
+    originals: Annotated[bool, typer.Option("--originals", help="Include the whole spool.")] = False,
+    data_dir: DataDir = None,
+) -> None:
+    """Back the site up to one file, also while the service runs."""
+    from qa_monitor.service.backups import back_up
+
+    settings, db = open_site(data_dir)
+    with progress_bar() as report:
+        back_up(settings, db, file, report, originals=originals)
+    print(f"Wrote {file} ({file.stat().st_size / 1e6:.1f} MB).")
+
+
+def restore(
+    file: Annotated[Path, typer.Argument(help="A file that `backup` wrote.")],
+    replace: Annotated[bool, typer.Option("--replace", help="Overwrite the data that the site holds now.")] = False,
+    data_dir: DataDir = None,
+) -> None:
+    """Restore a backup, also while the service runs."""
+    from qa_monitor.service import backups
+
+    settings, db = open_site(data_dir)
+    with progress_bar() as report:
+        backups.restore(settings, db, file, report, replace=replace)
+    print(f"Restored {file} into {settings.data_dir}.")
+    if (old_settings := settings.data_dir / backups.RESTORED_SETTINGS_FILE).exists():
+        print(f"Its settings are in {old_settings}. Look them over, and rename the file to use them.")
+
+
+def move_to_postgres(
+    url: Annotated[str, typer.Argument(help="An empty database, as postgresql://user@host/name")],
+    data_dir: DataDir = None,
+) -> None:
+    """Copy the site's SQLite database into PostgreSQL."""
+    from qa_monitor.service import backups
+
+    settings, db = open_site(data_dir)
+    with progress_bar() as report:
+        rows = backups.move_to_postgres(settings, db, url, report)
+    print(f"Copied {rows} rows. Set database_url to that URL before you start the service again.")

@@ -1,0 +1,94 @@
+"""The analysis function that `analyze`, the service and a cluster all call: plan, measure, combine."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+from qa_monitor.artefacts.analysis import Part
+from qa_monitor.artefacts.results import StackResult
+from qa_monitor.dicom.model import NotAssessed, Plan, Stack
+from qa_monitor.dicom.plan import gather, plan_images
+from qa_monitor.pipeline.batches import Runner
+from qa_monitor.pipeline.tasks import Options, combine_parts, measure_span, read_images
+from qa_monitor.pipeline.workers import TaskFailedError
+from qa_monitor.progress import Report, unreported
+
+_FILES_A_TASK = 100
+_SLICES_A_TASK = 32
+_NEIGHBOURS = 2
+
+
+@dataclass(frozen=True)
+class Analysis:
+    stacks: tuple[tuple[Stack, StackResult], ...]
+    not_assessed: tuple[NotAssessed, ...]
+    failed: tuple[NotAssessed, ...]
+    """Stacks that crashed or hung a worker on every try."""
+
+
+def plan_files(files: Sequence[Path], runner: Runner, zone: ZoneInfo | None, report: Report = unreported) -> Plan:
+    calls = [(files[start : start + _FILES_A_TASK], zone) for start in range(0, len(files), _FILES_A_TASK)]
+    lots = {}
+    for number, outcome in runner.each(read_images, enumerate(calls)):
+        if isinstance(outcome, TaskFailedError):
+            raise outcome
+        lots[number] = outcome
+        report("Reading headers", len(lots), len(calls))
+    return plan_images(chain.from_iterable(lots[number] for number in sorted(lots)))
+
+
+def analyse(plan: Plan, runner: Runner, options: Options, report: Report = unreported) -> Analysis:
+    outcomes = _outcomes(plan.stacks, runner, options, report)
+    stacks, aside, failed = [], list(plan.not_assessed), []
+    for number, stack in enumerate(plan.stacks):
+        outcome, origin = outcomes[number], stack.origin
+        if isinstance(outcome, TaskFailedError):
+            paths = tuple({frame.source.path: None for frame in stack.frames})
+            failed.append(NotAssessed(str(outcome), paths, origin.series_uid, origin))
+            continue
+        aside += (replace(entry, origin=origin) for entry in outcome.damaged)
+        if outcome.slices:
+            stacks.append((stack, outcome))
+    return Analysis(tuple(stacks), gather(aside), tuple(failed))
+
+
+def _outcomes(
+    stacks: Sequence[Stack], runner: Runner, options: Options, report: Report
+) -> dict[int, StackResult | TaskFailedError]:
+    spans = [(number, *span) for number, stack in enumerate(stacks) for span in _spans(stack)]
+    outcomes: dict[int, StackResult | TaskFailedError] = {}
+    parts: dict[int, dict[int, Part]] = defaultdict(dict)
+
+    # Drawn on as workers come free, so that a stack which has failed takes no more of their time.
+    calls = (
+        (k, (excerpt, span, len(span) == len(stacks[number].frames), options))
+        for k, (number, excerpt, span) in enumerate(spans)
+        if number not in outcomes
+    )
+    for done, (k, outcome) in enumerate(runner.each(measure_span, calls), 1):
+        report("Analysing", done, len(spans))
+        number = spans[k][0]
+        if isinstance(outcome, StackResult | TaskFailedError):
+            outcomes[number] = outcome
+        else:
+            parts[number][k] = outcome
+    combinations = (
+        (number, (stacks[number], [own[k] for k in sorted(own)], options))
+        for number, own in parts.items()
+        if number not in outcomes
+    )
+    return outcomes | dict(runner.each(combine_parts, combinations))
+
+
+def _spans(stack: Stack) -> Iterator[tuple[Stack, range]]:
+    """Even lots of slices. Each comes in an excerpt with just its neighbours, so that no task carries the whole stack."""
+    for run in stack.runs():
+        size = math.ceil(len(run) / math.ceil(len(run) / _SLICES_A_TASK))
+        for start in run[::size]:
+            first, stop = max(start - _NEIGHBOURS, run.start), min(start + size, run.stop)
+            frames = stack.frames[first : min(stop + _NEIGHBOURS, run.stop)]
+            yield replace(stack, frames=frames), range(start - first, stop - first)

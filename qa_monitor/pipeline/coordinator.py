@@ -1,0 +1,84 @@
+"""Hands settled series to the workers. The spool's markers are the only record of what is still to do."""
+
+import logging
+from collections.abc import Collection, Iterator
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager, contextmanager
+
+from qa_monitor.pipeline.batches import site_runner
+from qa_monitor.pipeline.cluster import cluster_workers
+from qa_monitor.pipeline.series import SeriesProcessor
+from qa_monitor.pipeline.workers import Workers, WorkersLostError, describe_failure, local_workers
+from qa_monitor.receive.spool import Spool
+from qa_monitor.settings import Settings
+from qa_monitor.store.database import Database
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 0.25
+
+
+class Coordinator:
+    """Only the holder of the `CoordinatorLock` may have one."""
+
+    def __init__(self, settings: Settings, db: Database, workers: Workers) -> None:
+        self._settings, self._spool = settings, Spool.of(settings)
+        runner = site_runner(settings, workers)
+        self._stopping, self._processor = runner.stopping, SeriesProcessor(settings, db, runner)
+        # More series than workers, so that these have work while a result is being written.
+        self._capacity = 2 * runner.in_flight
+        self._threads = ThreadPoolExecutor(self._capacity, thread_name_prefix="series")
+        self._active: dict[Future[None], str] = {}
+
+    def step(self, only: Collection[str] | None = None) -> None:
+        """Start what is ready, then wait a moment, or until a series ends."""
+        for key in self._ready():
+            if only is None or key in only:
+                self._active[self._threads.submit(self._process, key)] = key
+            if len(self._active) >= self._capacity:
+                break
+        if not self._active:
+            self._stopping.wait(POLL_SECONDS)
+        for ended in wait(self._active, POLL_SECONDS, FIRST_COMPLETED).done:
+            del self._active[ended]
+            ended.result()
+
+    def stop(self) -> None:
+        """Unfinished series keep their claims, and the next coordinator starts with them."""
+        self._stopping.set()
+        self._threads.shutdown(cancel_futures=True)
+
+    def _ready(self) -> Iterator[str]:
+        if len(self._active) >= self._capacity:
+            return
+        yield from (key for key in self._spool.claimed() if key not in self._active.values())
+        for key in self._spool.settled(self._settings.quiet_seconds):
+            if key not in self._active.values() and self._spool.claim(key):
+                yield key
+
+    def _process(self, key: str) -> None:
+        try:
+            self._processor.process(key)
+        except CancelledError:
+            pass
+        except WorkersLostError:
+            raise
+        except Exception as error:  # A fault of ours must not stop the other series, or be tried for ever.
+            log.exception("Unexpected error in series %s", key)
+            self._processor.fail(key, describe_failure(error))
+
+
+@contextmanager
+def coordinating(settings: Settings, db: Database) -> Iterator[Coordinator]:
+    with site_workers(settings) as workers:
+        coordinator = Coordinator(settings, db, workers)
+        try:
+            yield coordinator
+        finally:
+            coordinator.stop()
+
+
+def site_workers(settings: Settings) -> AbstractContextManager[Workers]:
+    if settings.dask_scheduler is None:
+        return local_workers(settings.workers, settings.task_seconds)
+    return cluster_workers(settings.dask_scheduler, settings)

@@ -1,0 +1,72 @@
+"""Files from a disk, taken as if they had been pushed."""
+
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from qa_monitor.errors import InputError
+from qa_monitor.pipeline.coordinator import POLL_SECONDS, coordinating
+from qa_monitor.progress import Report
+from qa_monitor.receive.limits import NoRoomError
+from qa_monitor.receive.spool import Spool
+from qa_monitor.settings import Settings
+from qa_monitor.store.coordinator_lock import CoordinatorLock
+from qa_monitor.store.database import Database
+
+# Copying waits on the disk's syncs, which several threads share.
+_COPYING_THREADS = 8
+
+
+@dataclass(frozen=True)
+class Imported:
+    files: int
+    series_keys: frozenset[str]
+    refused: tuple[InputError, ...]
+
+    @property
+    def lacked_room(self) -> bool:
+        return any(isinstance(error, NoRoomError) for error in self.refused)
+
+
+def spool_files(settings: Settings, files: Sequence[Path], report: Report) -> Imported:
+    spool = Spool.of(settings)
+    spool.prepare()
+
+    def add(path: Path) -> str | InputError:
+        try:
+            return spool.add_file(path)
+        except InputError as error:
+            return error
+
+    keys, refused = [], []
+    threads = ThreadPoolExecutor(_COPYING_THREADS)
+    try:
+        for done, outcome in enumerate(threads.map(add, files), 1):
+            if isinstance(outcome, InputError):
+                refused.append(outcome)
+            else:
+                keys.append(outcome)
+            report("Copying", done, len(files))
+    finally:
+        threads.shutdown(cancel_futures=True)
+    return Imported(len(keys), frozenset(keys), tuple(refused))
+
+
+def analyse_now(settings: Settings, db: Database, keys: frozenset[str], report: Report) -> None:
+    """Skips the quiet period, and waits for the running service, or does the work if there is none."""
+    spool, lock, coordinator = Spool.of(settings), CoordinatorLock(db, settings), None
+    with ExitStack() as cleanup:
+        cleanup.callback(lock.release)
+        while waiting := keys.intersection(spool.unfinished()):
+            report("Analysing", len(keys) - len(waiting), len(keys))
+            # A claim that no thread is working on is taken up at once, as after a restart.
+            for key in waiting.difference(spool.claimed()):
+                spool.claim(key)
+            if lock.hold():
+                coordinator = coordinator or cleanup.enter_context(coordinating(settings, db))
+                coordinator.step(only=keys)
+            else:
+                time.sleep(POLL_SECONDS)

@@ -1,0 +1,127 @@
+"""Taking one claimed series from the spool to the store."""
+
+import logging
+import threading
+from collections.abc import Callable
+from concurrent.futures import CancelledError
+from contextlib import AbstractContextManager
+from functools import lru_cache, partial
+from itertools import count
+from pathlib import Path
+from typing import TypeVar
+
+from qa_monitor.dicom.model import Plan
+from qa_monitor.pipeline import spectral
+from qa_monitor.pipeline.analysis import Analysis, analyse, plan_files
+from qa_monitor.pipeline.batches import Runner
+from qa_monitor.pipeline.tasks import Options
+from qa_monitor.pipeline.workers import TaskFailedError
+from qa_monitor.receive.spool import Spool
+from qa_monitor.settings import Settings
+from qa_monitor.store import results
+from qa_monitor.store.database import Database, DatabaseUnavailable, Session, cause
+from qa_monitor.store.review_files import write_review_file
+from qa_monitor.store.series import has_lost_originals, series_with_originals
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+_RETRY_SECONDS = 2
+_PLANS_KEPT = 64
+
+
+class SeriesProcessor:
+    """Every step can be repeated, so a crash at any point costs only time. Many threads may use one processor."""
+
+    def __init__(self, settings: Settings, db: Database, runner: Runner) -> None:
+        self._settings, self._db, self._runner, self._spool = settings, db, runner, Spool.of(settings)
+        # Pairing looks at all of a study's series whenever one settles, and should not read their headers each time.
+        self._plan_version = lru_cache(_PLANS_KEPT)(lambda files, _: plan_files(files, runner, settings.time_zone))
+        self._study_locks = [threading.Lock() for _ in range(64)]
+
+    def process(self, key: str) -> None:
+        files = tuple(self._spool.files(key))
+        if self._read(lambda session: has_lost_originals(session, key, files)):
+            self._write(lambda session: results.note_late_images(session, key, files))
+            self._spool.discard(files)
+        elif files:
+            self._analyse(key, files)
+        self._spool.finish(key)
+
+    def fail(self, key: str, reason: str, plan: Plan | None = None) -> None:
+        log.error("Series %s failed: %s", key, reason)
+        origin = plan.stacks[0].origin if plan and plan.stacks else None
+        self._write(lambda session: results.fail_series(session, key, self._spool.files(key), origin, reason))
+        self._spool.finish(key)
+
+    def _analyse(self, key: str, files: tuple[Path, ...]) -> None:
+        try:
+            plan = self._plan(files)
+        except TaskFailedError as error:
+            return self.fail(key, str(error))
+        analysis = analyse(plan, self._runner, Options(self._settings.model_at_work, review_images=True))
+        if analysis.failed:
+            return self.fail(key, analysis.failed[0].reason, plan)
+        self._save(key, files, analysis)
+        self._spool.discard(path for entry in analysis.not_assessed if entry.foreign for path in entry.paths)
+        for study_uid in {stack.origin.study_uid for stack in (*plan.stacks, *plan.iodine_maps)}:
+            with self._study_locks[hash(study_uid) % len(self._study_locks)]:
+                self._map_study(study_uid)
+        return None
+
+    def _plan(self, files: tuple[Path, ...]) -> Plan:
+        try:
+            return self._plan_version(files, files[0].stat().st_mtime_ns)
+        except (IndexError, FileNotFoundError):  # Retention or an erasure has just taken the series.
+            return Plan((), ())
+
+    def _save(self, key: str, files: tuple[Path, ...], analysis: Analysis) -> None:
+        def save_unless_erased(session: Session) -> bool:
+            if is_wanted := self._spool.is_unfinished(key):
+                results.save_series(session, key, files, analysis.stacks, analysis.not_assessed)
+            return is_wanted
+
+        if not self._write(save_unless_erased):
+            return
+        for stack, result in analysis.stacks:
+            if data := result.review_images:
+                self._patiently(partial(write_review_file, self._settings, stack.key, data))
+        slices = sum(result.slices for _, result in analysis.stacks)
+        log.info(
+            "Series %s: %d slices analysed, %d reasons to set files aside", key, slices, len(analysis.not_assessed)
+        )
+
+    def _map_study(self, study_uid: str) -> None:
+        series = self._read(lambda session: series_with_originals(session, study_uid))
+        plans = [self._plan(tuple(self._spool.files(row.key))) for row in series]
+        stacks = [stack for plan in plans for stack in plan.stacks]
+        iodine_maps = [stack for plan in plans for stack in plan.iodine_maps]
+        tasks = self._write(lambda session: spectral.plan_maps(session, study_uid, stacks, iodine_maps, self._settings))
+        for number, outcome in self._runner.each(spectral.make_maps, enumerate((task,) for task in tasks)):
+            if isinstance(outcome, TaskFailedError):
+                self._write(partial(spectral.fail_maps, task=tasks[number], reason=str(outcome)))
+            else:
+                self._write(partial(spectral.save_maps, task=tasks[number], result=outcome))
+
+    def _read(self, query: Callable[[Session], T]) -> T:
+        return self._patiently(partial(_in_session, self._db.read, query))
+
+    def _write(self, change: Callable[[Session], T]) -> T:
+        return self._patiently(partial(_in_session, self._db.write, change))
+
+    def _patiently(self, step: Callable[[], T]) -> T:
+        """A database that is down or locked, or a full disk, is no fault of the series: wait for it."""
+        for attempt in count():
+            try:
+                return step()
+            except (*DatabaseUnavailable, OSError) as error:
+                if attempt == 0:
+                    log.warning("Waiting to store a result: %s", cause(error))
+            if self._runner.stopping.wait(_RETRY_SECONDS):
+                break
+        raise CancelledError
+
+
+def _in_session(begin: Callable[[], AbstractContextManager[Session]], work: Callable[[Session], T]) -> T:
+    with begin() as session:
+        return work(session)

@@ -1,0 +1,29 @@
+"""What workers run: files in, results out. They know no database or socket."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from qa_monitor.artefacts.analysis import Part, combine, measure
+from qa_monitor.artefacts.results import StackResult
+from qa_monitor.dicom.images import read_images
+from qa_monitor.dicom.model import Stack
+
+__all__ = ["Options", "combine_parts", "measure_span", "read_images"]
+
+
+@dataclass(frozen=True)
+class Options:
+    model: Path | None = None
+    """Without one, the shipped model."""
+    review_images: bool = False
+
+
+def measure_span(excerpt: Stack, span: range, is_whole: bool, options: Options) -> Part | StackResult:
+    """A short stack is finished on the spot, which saves it a round trip."""
+    part = measure(excerpt, span, options.model)
+    return combine_parts(excerpt, [part], options) if is_whole else part
+
+
+def combine_parts(stack: Stack, parts: Sequence[Part], options: Options) -> StackResult:
+    return combine(stack, parts, options.model, review_images=options.review_images)

@@ -1,0 +1,52 @@
+"""What the coordinator's process does on a timer. Each job catches up by itself, so a missed run loses nothing."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC
+
+from apscheduler.schedulers.background import BackgroundScheduler
+
+from qa_monitor.clock import utc_now
+from qa_monitor.pipeline.erase import expire_review_images
+from qa_monitor.pipeline.spectral_retention import expire_maps
+from qa_monitor.receive import retention
+from qa_monitor.reports import delivery, schedules
+from qa_monitor.settings import Settings
+from qa_monitor.store.database import Database, DatabaseUnavailable
+from qa_monitor.surveillance import sampling
+
+log = logging.getLogger(__name__)
+
+Job = Callable[[Database, Settings], object]
+JOBS: dict[Job, int] = {
+    delivery.deliver: 20,
+    sampling.draw: 30,
+    retention.apply: 60,
+    delivery.watch: 120,
+    schedules.write_due: 300,
+    expire_maps: 600,
+    expire_review_images: 3600,
+}
+"""With the seconds between runs."""
+
+
+@contextmanager
+def running_jobs(db: Database, settings: Settings) -> Iterator[None]:
+    scheduler = BackgroundScheduler(timezone=UTC, job_defaults={"coalesce": True, "misfire_grace_time": None})
+    for job, seconds in JOBS.items():
+        scheduler.add_job(
+            _run, "interval", (job, db, settings), name=job.__name__, seconds=seconds, next_run_time=utc_now()
+        )
+    scheduler.start()
+    try:
+        yield
+    finally:
+        scheduler.shutdown(wait=False)
+
+
+def _run(job: Job, db: Database, settings: Settings) -> None:
+    try:
+        job(db, settings)
+    except DatabaseUnavailable:
+        log.warning("%s.%s waits for the database.", job.__module__, job.__name__)

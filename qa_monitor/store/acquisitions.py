@@ -1,0 +1,44 @@
+"""The fixed rule by which one reconstruction stands for each acquisition, so that sending more changes no rate."""
+
+from collections.abc import Iterable
+
+from qa_monitor.store.tables.exams import StackRow
+
+_USUAL_THICKNESS_MM = 5
+_USUAL_KEV = 70
+
+
+def counted_stacks(stacks: Iterable[StackRow]) -> list[StackRow]:
+    """In the order of acquisition."""
+    counted: list[StackRow] = []
+    for stack in sorted(stacks, key=_preference):
+        if not any(_same_acquisition(chosen, stack) for chosen in counted):
+            counted.append(stack)
+    return sorted(counted, key=lambda stack: (stack.acquired, stack.key))
+
+
+def _preference(stack: StackRow) -> tuple[float | str, ...]:
+    """The plainest view of the most anatomy comes first. Noise, last, picks the softer kernel."""
+    return (
+        stack.derived,
+        stack.lossy,
+        -round((stack.last_location_mm - stack.first_location_mm) / 50),
+        abs((stack.thickness_mm or _USUAL_THICKNESS_MM) - _USUAL_THICKNESS_MM),
+        -round(stack.field_mm / 50),
+        abs((stack.kev or _USUAL_KEV) - _USUAL_KEV),
+        stack.noise_hu or 0,
+        stack.key,
+    )
+
+
+def _same_acquisition(chosen: StackRow, other: StackRow) -> bool:
+    if other.first_location_mm > chosen.last_location_mm + 5 or other.last_location_mm < chosen.first_location_mm - 5:
+        return False
+    # Workstations give derived series numbers and times of their own.
+    if other.derived and not chosen.derived:
+        return True
+    timed = not (chosen.acquired_is_arrival or other.acquired_is_arrival)
+    apart_s = abs((chosen.acquired - other.acquired).total_seconds()) if timed else 0
+    if chosen.acquisition_number is None or other.acquisition_number is None:
+        return apart_s <= 15
+    return chosen.acquisition_number == other.acquisition_number and apart_s <= 60

@@ -1,0 +1,60 @@
+"""Copying a whole database into another, of either kind."""
+
+from pathlib import Path
+
+from sqlalchemy import URL, Table, delete, func, insert, select, text
+from sqlalchemy.orm import Session
+
+from qa_monitor.progress import Report
+from qa_monitor.store.database import Database
+from qa_monitor.store.tables.access import UserRow
+from qa_monitor.store.tables.base import Base
+from qa_monitor.store.tables.exams import ExamRow, SeriesRow
+
+_BATCH = 1000
+
+
+def sqlite_at(path: Path) -> Database:
+    return Database(URL.create("sqlite", database=str(path)))
+
+
+def holds_data(session: Session) -> bool:
+    return any(session.scalar(select(table.id).limit(1)) for table in (SeriesRow, ExamRow, UserRow))
+
+
+def snapshot(db: Database, path: Path, report: Report) -> None:
+    """Write the database as it is at one moment to a new SQLite file. The service can go on writing."""
+    if db.is_sqlite:
+        with db.engine.connect() as connection:
+            connection.execute(text("VACUUM INTO :path"), {"path": str(path)})
+        return
+    copy = sqlite_at(path)
+    copy.migrate()
+    with db.read() as source, copy.write() as target:
+        source.execute(text("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"))
+        replace_contents(source, target, report)
+    copy.engine.dispose()
+
+
+def replace_contents(source: Session, target: Session, report: Report) -> int:
+    """Both must be migrated to this version. Gives the number of rows."""
+    tables, done = Base.metadata.sorted_tables, 0
+    total = sum(source.scalars(select(func.count()).select_from(table)).one() for table in tables)
+    for table in reversed(tables):
+        target.execute(delete(table))
+    for table in tables:
+        # A row that refers to another of its own table comes after it.
+        order = [key.parent.is_not(None) for key in table.foreign_keys if key.column.table is table]
+        rows = source.execute(select(table).order_by(*order).execution_options(yield_per=_BATCH))
+        for batch in rows.mappings().partitions():
+            target.execute(insert(table), [dict(row) for row in batch])
+            report("Copying the database", done := done + len(batch), total)
+        _continue_ids(target, table)
+    return total
+
+
+def _continue_ids(session: Session, table: Table) -> None:
+    column = table.autoincrement_column
+    if column is not None and session.get_bind().dialect.name == "postgresql":
+        following = select(func.coalesce(func.max(column), 0) + 1).scalar_subquery()
+        session.execute(select(func.setval(func.pg_get_serial_sequence(table.name, column.name), following, False)))
