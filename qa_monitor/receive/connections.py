@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 STALLED_SECONDS = 10
+_CLOSING_SECONDS = 10
 
 
 @dataclass(eq=False)
@@ -65,7 +66,7 @@ class Connections:
         with self._changed:
             for connection in self._open:
                 connection.cut()
-            self._changed.wait_for(lambda: not self._open, STALLED_SECONDS)
+            self._changed.wait_for(lambda: not self._open, _CLOSING_SECONDS)
 
     def _evict(self, connection: Connection) -> None:
         connection.cut()

@@ -4,8 +4,9 @@ import socket
 import struct
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from io import BufferedReader
+from typing import cast
 
-HUNG_UP = "it closed the connection"
 P_DATA = 0x04
 MAX_PDU_BYTES = 2**20
 """What senders are asked to keep to. A longer P-DATA PDU does no harm, since none is held in memory."""
@@ -32,13 +33,20 @@ class Link:
     def __init__(self, connection: socket.socket, heard: Callable[[], None]) -> None:
         """`heard` is called for whole pieces only, or a trickle of bytes would pass for a live sender."""
         self.socket = connection
-        self._stream = connection.makefile("rb")
+        self._stream = cast(BufferedReader, connection.makefile("rb"))
         self._left_in_pdu = 0
         self._context_id = 0
         self._heard = heard
 
+    def has_more(self) -> bool:
+        """Wait for the peer. It is no fault if it leaves now: port probes do, and so do senders that have finished."""
+        try:
+            return bool(self._stream.peek(1))
+        except OSError:
+            return False
+
     def next_control_pdu(self) -> bytes | None:
-        """Wait for what comes next: a whole PDU, or None if a message starts."""
+        """A whole PDU, or None if a message comes next."""
         if self._left_in_pdu:
             return None
         header = self._read(_PDU.size)
@@ -107,5 +115,5 @@ class Link:
         except OSError as error:
             raise PeerLostError(error.strerror) from None
         if len(data) < size:
-            raise PeerLostError(HUNG_UP)
+            raise PeerLostError("it closed the connection")
         return data

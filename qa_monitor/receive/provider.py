@@ -76,11 +76,13 @@ class StreamingProvider(DULServiceProvider):
         self.assoc._reactor_checkpoint.clear()
         try:
             self._link.acknowledge_promptly()
-            while not (pdu := self._link.next_control_pdu()):
+            while self._link.has_more():
+                if pdu := self._link.next_control_pdu():
+                    return self._decoded(pdu)
                 if state != _ESTABLISHED:
                     raise ProtocolError("it sent data before a request")
                 self._serve_message()
-            return self._decoded(pdu)
+            return _CONNECTION_CLOSED
         except ProtocolError as error:
             self._trouble = str(error)
             return _INVALID_PDU

@@ -7,7 +7,7 @@ import hashlib
 import ipaddress
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -63,7 +63,10 @@ def takes_only_listed(settings: Settings) -> bool:
 
 
 def is_listed(settings: Settings, ae_title: str, address: str) -> bool:
-    return any(sender.covers(ae_title, address) for sender in (*settings.dicom_senders, *allowed(settings)))
+    def covers(listed: Iterable[Sender]) -> bool:
+        return any(sender.covers(ae_title, address) for sender in listed)
+
+    return covers(settings.dicom_senders) or covers(allowed(settings))
 
 
 def allowed(settings: Settings) -> list[Sender]:

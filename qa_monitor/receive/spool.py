@@ -62,6 +62,7 @@ class Spool:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         stamp = self.root / "format"
         if not (found := stamp.exists() and stamp.read_text().strip()):
+            stamp.touch(mode=0o600)
             stamp.write_text(FORMAT)
         elif found != FORMAT:
             raise InputError(f"The spool {self.root} was written by a newer QA Monitor. Upgrade this one.")

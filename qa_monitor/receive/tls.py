@@ -9,6 +9,8 @@ from qa_monitor.settings import Settings
 def server_context(settings: Settings) -> ssl.SSLContext | None:
     """None without a certificate. With a CA, every sender must show a certificate that it signed."""
     if settings.dicom_tls_cert is None:
+        if settings.dicom_tls_key or (settings.dicom_tls_ca and not any(pacs.tls for pacs in settings.pacs)):
+            raise InputError("dicom_tls_key or dicom_tls_ca is set, but dicom_tls_cert is not: TLS would be off.")
         return None
     context = _context(ssl.Purpose.CLIENT_AUTH, settings)
     if settings.dicom_tls_ca:

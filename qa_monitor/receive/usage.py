@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
 
-from qa_monitor.receive.limits import Limits
+from qa_monitor.receive.limits import GB, Limits
 from qa_monitor.receive.spool import Spool
 from qa_monitor.settings import Settings
 
@@ -34,7 +34,8 @@ class Disk:
     @property
     def wanted_free_bytes(self) -> int:
         """What retention keeps free, so that a burst of images never meets the reserve."""
-        return min(10 * self.reserve_bytes, self.total_bytes // 4)
+        headroom = max(10 * GB, self.total_bytes // 20)
+        return min(self.reserve_bytes + headroom, self.total_bytes // 4)
 
     @property
     def is_filling(self) -> bool:

@@ -12,7 +12,7 @@ from pynetdicom.association import Association
 from qa_monitor.errors import InputError
 from qa_monitor.receive import negotiation, senders, storage
 from qa_monitor.receive.connections import Connections
-from qa_monitor.receive.link import HUNG_UP, Link, ProtocolError
+from qa_monitor.receive.link import Link
 from qa_monitor.receive.provider import StreamingProvider
 from qa_monitor.receive.senders import Outcome
 from qa_monitor.receive.spool import Spool
@@ -77,8 +77,6 @@ class Visit:
             return False
 
     def _serve_message(self) -> None:
-        if not self._connection.is_admitted:
-            raise ProtocolError("it was not admitted")
         if not self._syntaxes:
             self._syntaxes = {c.context_id: c.transfer_syntax[0] for c in self._association.accepted_contexts}
         peer_pdu_bytes = self._association.requestor.maximum_length or 0
@@ -86,8 +84,8 @@ class Visit:
             self._note(Outcome.FAILED, f"an object was refused: {refusal}")
 
     def _ended(self, trouble: str) -> None:
-        # A peer that hangs up without a word is a port probe, such as a load balancer's.
-        if trouble and (self._ae_title or trouble != HUNG_UP):
+        # A sender often hangs up over a refusal, and the refusal is the news.
+        if trouble and self._last_note in (None, (Outcome.ACCEPTED, "")):
             self._note(Outcome.FAILED, trouble)
         self._connections.remove(self._connection)
 

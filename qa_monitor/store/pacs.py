@@ -98,6 +98,10 @@ def series_row(session: Session, key: str) -> SeriesRow | None:
     return session.scalar(select(SeriesRow).filter_by(key=key))
 
 
+def images_of_study(session: Session, study_uid: str) -> int:
+    return session.scalar(select(func.sum(SeriesRow.images)).filter_by(study_uid=study_uid)) or 0
+
+
 def forget_study(session: Session, study_uid: str) -> None:
     """Part of erasing a study."""
     session.execute(delete(PacsStudyRow).filter_by(study_uid=study_uid))

@@ -13,6 +13,7 @@ from pydicom.uid import UID, ExplicitVRLittleEndian, ImplicitVRLittleEndian
 from pynetdicom import build_context, evt
 from pynetdicom.association import Association
 
+from qa_monitor.dicom.headers import Header
 from qa_monitor.errors import InputError
 from qa_monitor.peers import Pacs
 from qa_monitor.receive import tls
@@ -75,7 +76,8 @@ class Client:
                 # Not every PACS heeds a C-CANCEL.
                 association.abort()
                 break
-            matches.append({keyword: _text(match, keyword) for keyword in keys})
+            header = Header.of(match)
+            matches.append({keyword: header.text(keyword) for keyword in keys})
         return Reply(matches, _CANCELLED)
 
     def move(self, level: str, **keys: str) -> Moved:
@@ -156,11 +158,3 @@ def _identifier(level: str, keys: dict[str, str]) -> Dataset:
         # A UID goes back as the PACS gave it, valid or not.
         identifier.add(DataElement(keyword, dictionary_VR(keyword), value, validation_mode=config.IGNORE))
     return identifier
-
-
-def _text(match: Dataset, keyword: str) -> str:
-    """Only a description needs decoding. pydicom would raise on a malformed number or date."""
-    if keyword == "SeriesDescription":
-        return str(match.get(keyword) or "")
-    element = match.get_item(keyword)
-    return ((element and element.value) or b"").decode("ascii", "replace").strip("\0 ")

@@ -33,8 +33,7 @@ class Fetcher:
         """The study's new state, and why if it failed."""
         series, is_whole = self._series(study, cap)
         if not is_whole:
-            # The series that weren't listed can be had only with the rest.
-            failures = [self._move("STUDY", StudyInstanceUID=study.study_uid)]
+            failures = [self._fetch_whole(study)]
         elif wanted := [one for one in series if one.is_wanted]:
             failures = [self._fetch_series(study.study_uid, one) for one in wanted]
         else:
@@ -56,6 +55,13 @@ class Fetcher:
                 series[uid] = _Series(uid, images, is_wanted)
         has_all = len(series) >= study.series if study.series else len(series) not in (0, cap)
         return list(series.values()), reply.is_whole and has_all
+
+    def _fetch_whole(self, study: PacsStudyRow) -> str:
+        """Series that the PACS won't list can be had only together with the rest."""
+        with self.db.read() as session:
+            if study.images and store.images_of_study(session, study.study_uid) >= study.images:
+                return ""
+        return self._move("STUDY", StudyInstanceUID=study.study_uid)
 
     def _fetch_series(self, study_uid: str, series: _Series) -> str:
         keys = {"StudyInstanceUID": study_uid, "SeriesInstanceUID": series.uid}

@@ -1,8 +1,8 @@
 """When the next request may go to the PACS."""
 
 import threading
-import time
 from collections.abc import Callable
+from time import monotonic
 
 from qa_monitor.clock import utc_now, wall_clock
 from qa_monitor.peers import Pacs
@@ -22,15 +22,15 @@ class Pace:
 
     def __init__(self, pacs: Pacs, settings: Settings, stop: threading.Event, waiting: Callable[[str], None]) -> None:
         self._pacs, self._settings, self._stop, self._waiting = pacs, settings, stop, waiting
-        self._move_started = self._next_move = time.monotonic()
+        self._move_started = self._next_move = monotonic()
 
     def before_query(self) -> None:
         self._wait_out(self._outside_hours)
 
     def before_move(self) -> None:
-        self._sleep(self._next_move - time.monotonic())
+        self._sleep(self._next_move - monotonic())
         self._wait_out(lambda: self._outside_hours() or self._overload())
-        self._move_started = time.monotonic()
+        self._move_started = monotonic()
 
     def after_move(self, images: int) -> None:
         """The PACS sends a series as fast as it likes, so the rate is kept by the pauses between them."""
@@ -41,7 +41,9 @@ class Pace:
         return "" if hours.hold(wall_clock(utc_now(), self._settings.time_zone)) else f"until {hours.start:%H:%M}"
 
     def _overload(self) -> str:
-        if usage.disk(self._settings).is_filling:
+        disk = usage.disk(self._settings)
+        # What the scanners push can't wait, so the last room is theirs.
+        if disk.free_bytes < 2 * disk.reserve_bytes:
             return "for room on the disk"
         if usage.backlog(self._settings).series > MAX_BACKLOG_SERIES:
             return "for the analysis to catch up"

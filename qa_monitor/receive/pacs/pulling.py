@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 
 from qa_monitor.errors import InputError
 from qa_monitor.peers import Pacs
+from qa_monitor.progress import Report, unreported
 from qa_monitor.receive.pacs.client import Client, PacsError
 from qa_monitor.receive.pacs.fetch import Fetcher
 from qa_monitor.receive.pacs.pace import Pace
@@ -53,7 +54,7 @@ class Pull:
         pacs: Pacs,
         *,
         waiting: Callable[[str], None],
-        progress: Callable[[str, int, int], None] = lambda *_: None,
+        progress: Report = unreported,
     ) -> None:
         self.summary = Summary()
         self._db, self._pacs, self._waiting, self._progress = db, pacs, waiting, progress

@@ -1,0 +1,72 @@
+"""Durable receive from dcmtk's storescu, beside Orthanc at its fastest durable settings."""
+
+import os
+import shutil
+import statistics
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+
+from benchmarks import Row
+from tests import ct
+from tests.orthanc import answers_echo, orthanc, storescu
+from tests.support import QA_MONITOR, eventually, free_port
+
+SERIES, SLICES, ROUNDS = 4, 400, 5
+PRIVATE_ELEMENTS = 150
+"""A scanner's header is about this much longer than a generated one."""
+
+Receiver = Callable[[Path], AbstractContextManager[int]]
+
+
+def run(scratch: Path) -> Iterator[Row]:
+    folders = [_write_series(scratch / f"series-{number}") for number in range(SERIES)]
+    for label, senders in (("one association", [folders]), ("four associations", [[folder] for folder in folders])):
+        # They take turns, so that a change in the machine's mood meets both.
+        rates = [[_rate(receiver, scratch, senders) for receiver in (_qa_monitor, _orthanc)] for _ in range(ROUNDS)]
+        ours, theirs = map(statistics.median, zip(*rates, strict=True))
+        yield Row(f"Durable receive, {label}", ours, "Orthanc with TCP_NODELAY=1", theirs, "images/s", "1.5×")
+
+
+def _write_series(folder: Path) -> Path:
+    images = ct.ct_series(pixels=[ct.water_phantom(512)] * SLICES)
+    for image in images:
+        block = image.private_block(0x0019, "BENCHMARK", create=True)
+        for offset in range(PRIVATE_ELEMENTS):
+            block.add_new(offset, "LO", f"value {offset}")
+    ct.write(folder, images)
+    return folder
+
+
+def _rate(receiver: Receiver, scratch: Path, senders: list[list[Path]]) -> float:
+    storage = scratch / "storage"
+    with receiver(storage) as port:
+        os.sync()
+        start = time.perf_counter()
+        exit_codes = [process.wait() for process in [storescu(port, *folders) for folders in senders]]
+        seconds = time.perf_counter() - start
+    stored = sum(
+        path.stat().st_size > 512 * 512 * 2 and not path.name.startswith("index") for path in storage.rglob("*")
+    )
+    if any(exit_codes) or stored != SERIES * SLICES:
+        raise RuntimeError(f"{receiver.__name__} stored {stored} of {SERIES * SLICES} images")
+    shutil.rmtree(storage)
+    return stored / seconds
+
+
+def _orthanc(storage: Path) -> AbstractContextManager[int]:
+    return orthanc(storage, MaximumPduLength=131072, DicomThreadsCount=SERIES, SyncStorageArea=True)
+
+
+@contextmanager
+def _qa_monitor(storage: Path) -> Iterator[int]:
+    port = free_port()
+    command = [*QA_MONITOR, "serve", "--role", "receiver", "--data-dir", str(storage), "--dicom-port", str(port)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        try:
+            eventually(lambda: answers_echo(port))
+            yield port
+        finally:
+            process.terminate()
