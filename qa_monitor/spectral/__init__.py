@@ -1,1 +1,1 @@
-"""Virtual monochromatic maps from spectral channels."""
+"""The channels of a spectral scan in, attenuation at any energy out."""

@@ -1,0 +1,151 @@
+"""Commands that make calibrations and maps from files."""
+
+import os
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from qa_monitor.cli.common import AsJson, needs_extra, print_json, print_table, progress_bar
+from qa_monitor.errors import InputError
+
+if TYPE_CHECKING:
+    from qa_monitor.spectral.calibration import Calibration
+
+
+class Method(StrEnum):
+    SPECTRA = "spectra"
+    FCNN = "fcnn"
+    EMDM = "emdm"
+
+
+class Format(StrEnum):
+    DICOM = "dicom"
+    NPY = "npy"
+
+
+class Derived(StrEnum):
+    ELECTRON_DENSITY = "electron-density"
+    EFFECTIVE_Z = "effective-z"
+    IODINE = "iodine"
+
+
+class Basis(StrEnum):
+    IODINE = "iodine"
+    CALCIUM = "calcium"
+
+
+def calibrate(
+    manifest: Annotated[Path, typer.Argument(help="Describes the scans. `calibrations template` writes an example.")],
+    out: Annotated[Path, typer.Option(help="The calibration file. A picture of the inserts goes beside it.")],
+    method: Annotated[Method, typer.Option(help="Learned spectra, the published network, or its baseline.")] = (
+        Method.SPECTRA
+    ),
+    start_from: Annotated[Path | None, typer.Option(help="For fcnn: an earlier calibration to train on from.")] = None,
+    mean_filter: Annotated[int, typer.Option(min=1, max=15, help="For fcnn: smooth over this many pixels first.")] = 1,
+    as_json: AsJson = False,
+) -> None:
+    """Learn a spectral scanner's maps from scans of known inserts."""
+    with needs_extra("train", "calibrate"):
+        from qa_monitor.training.spectral import calibrate as fitting
+        from qa_monitor.training.spectral.fit_fcnn import Training
+        from qa_monitor.training.spectral.picture import picture_png
+    from qa_monitor.spectral.calibration import read_calibration
+    from qa_monitor.spectral.methods.fcnn import PatchNetwork
+
+    if method != Method.FCNN and (start_from or mean_filter != 1):
+        raise InputError("--start-from and --mean-filter go with --method fcnn.")
+    if out.is_dir() or out.resolve() == manifest.resolve():
+        raise InputError(f"--out names the calibration file, and {out} is a folder or the manifest.")
+    earlier = start_from and read_calibration(start_from).model
+    if not isinstance(earlier, PatchNetwork | None):
+        raise InputError(f"{start_from} was not made with --method fcnn.")
+    picture = out.with_name(f"{out.stem}-inserts.png")
+    with progress_bar() as progress:
+        calibration, scans = fitting.calibrate(manifest, method, Training(mean_filter, earlier), progress)
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        out.write_text(calibration.to_json())
+        picture.write_bytes(picture_png(scans))
+    except OSError as error:
+        raise InputError(f"{error.filename or out} can't be written: {error.strerror}") from None
+    _report(calibration, out, picture, as_json)
+
+
+def _report(calibration: "Calibration", out: Path, picture: Path, as_json: bool) -> None:
+    names = [(calibration.layouts[f.layout].name, calibration.insert(f).name) for f in calibration.fits]
+    mean, worst = calibration.left_out_percent()
+    if as_json:
+        inserts = [
+            {"scan": scan, "insert": insert, "fitted_percent": fit.fitted, "left_out_percent": fit.left_out}
+            for (scan, insert), fit in zip(names, calibration.fits, strict=True)
+        ]
+        files = {"calibration": str(out), "picture": str(picture)}
+        print_json(files | {"energies_kev": calibration.energies_kev, "inserts": inserts})
+        return
+    print("Each insert's error, in per cent, from a fit that its material was left out of:")
+    rows = [
+        [scan, f"{fit.insert + 1}  {insert}", *(f"{error:+z.2f}" for error in fit.left_out)]
+        for (scan, insert), fit in zip(names, calibration.fits, strict=True)
+    ]
+    print_table(["Scan", "Insert", *(f"{kev:g} keV" for kev in calibration.energies_kev)], rows)
+    print(f"Mean {mean:.2f} %, worst {worst:.2f} %.\nWrote {out}. See {picture} for where the inserts were found.")
+
+
+def vma(
+    path: Annotated[Path, typer.Argument(help="A folder that holds every channel, or one multi-frame file.")],
+    out: Annotated[Path, typer.Option(help="The folder for the maps.")],
+    calibration: Annotated[
+        Path | None, typer.Option(help="From `calibrate`. Not needed for a vendor's monoenergetic series.")
+    ] = None,
+    kev: Annotated[list[float] | None, typer.Option(help="An energy to map. Repeat it for more.")] = None,
+    derived: Annotated[list[Derived] | None, typer.Option("--map", help="A further map. Repeat it for more.")] = None,
+    format: Annotated[Format, typer.Option(help="DICOM holds HU, and npy 1/cm.")] = Format.DICOM,
+    basis: Annotated[Basis, typer.Option(help="What the vendor mixes its series from, besides water.")] = Basis.IODINE,
+    as_json: AsJson = False,
+) -> None:
+    """Map a spectral scan's attenuation at any energy. Not for diagnosis."""
+    # Slices are mapped side by side, and a library's own threads would only contend with those.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from qa_monitor.spectral.calibration import read_calibration
+    from qa_monitor.spectral.energies import check_energy
+    from qa_monitor.spectral.images import read_stacks
+    from qa_monitor.spectral.maps import Mapper
+    from qa_monitor.spectral.matching import describe_stack
+    from qa_monitor.spectral.vma import Request, channel_sets, write_maps
+
+    if not kev and not derived:
+        raise InputError("Say what to map, such as --kev 70 or --map iodine.")
+    for energy in kev or ():
+        check_energy(energy)
+    request = Request(kev or (), derived or (), format == Format.DICOM)
+    loaded = read_calibration(calibration) if calibration else None
+    sets = channel_sets(read_stacks(path), loaded)
+    whole = [channels for channels in sets if not channels.problem]
+    made = []
+    for number, channels in enumerate(whole, 1):
+        mapper = Mapper.calibrated(loaded) if loaded else Mapper.monoenergetic(channels, basis.value)
+        folder = out if len(whole) == 1 else out / f"set-{number}"
+        with progress_bar() as progress:
+            made.append((folder, channels, write_maps(mapper, channels, request, folder, progress)))
+    problems = [channels.problem for channels in sets if channels.problem]
+    if as_json:
+        maps = [{"folder": str(folder), "slices": len(each.slices()), "notes": notes} for folder, each, notes in made]
+        print_json({"maps": maps, "not_mapped": problems})
+        return
+    rows = [
+        [
+            str(folder),
+            str(len(each.slices())),
+            f"{each.stacks[0].origin.acquired:%Y-%m-%d %H:%M:%S}",
+            describe_stack(each.stacks[0]),
+        ]
+        for folder, each, _ in made
+    ]
+    print_table(["Maps, not for diagnosis", "Slices", "Acquired", "First channel"], rows)
+    for folder, _, notes in made:
+        for note in notes:
+            print(note if len(made) == 1 else f"{folder.name}: {note}")
+    for problem in problems:
+        print(f"Not mapped: {problem}")

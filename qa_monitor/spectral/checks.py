@@ -1,0 +1,131 @@
+"""Recognising a known phantom in a scan, and holding its inserts against their tabulated values."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from qa_monitor.spectral.locate import refined_pose, rough_pose
+from qa_monitor.spectral.materials import attenuation_per_cm, named
+from qa_monitor.spectral.phantom import Layout, Material, Pose, place
+from qa_monitor.spectral.stored import Floats, Mask
+
+SLICES_TRIED = 7
+_LEAST_CORRELATION = 0.9
+_UNEVENNESS = 0.05
+_WORST_ERROR = 0.2
+"""In units of water, or of the insert where that is more. Far more than a scanner drifts."""
+_FREE_OF_IODINE_MG_ML = 0.5
+_ONE_MG_ML_IODINE = Material(fractions={"I": 1}, density_g_cm3=0.001)
+
+
+@dataclass(frozen=True)
+class Yardstick:
+    """How to judge one kind of image."""
+
+    expected: Callable[[Material], float]
+    unit: float
+    """What the tolerances are shares of."""
+    counts: Callable[[Material], bool] = lambda _: True
+
+
+@dataclass(frozen=True)
+class Sighting:
+    layout: int
+    slices: list[int]
+    """Of the images tried, those that show it."""
+    interiors: dict[int, Mask]
+
+    def means(self, images: Floats) -> dict[int, float]:
+        """By insert. The median over the slices keeps out one at the phantom's end."""
+        shown = images[self.slices]
+        return {index: float(np.median(shown[:, mask].mean(1))) for index, mask in self.interiors.items()}
+
+
+def attenuation_yardstick(kev: float) -> Yardstick:
+    def expected(material: Material) -> float:
+        return float(attenuation_per_cm(material, kev)[0])
+
+    return Yardstick(expected, expected(named("water")))
+
+
+def iodine_yardstick() -> Yardstick:
+    """Calcium shows in a vendor's iodine map by an amount that the vendor chooses, so only the other inserts count."""
+    bases = np.stack([attenuation_per_cm(m, [50, 100]) for m in (named("water"), _ONE_MG_ML_IODINE)], 1)
+
+    def apparent_mg_ml(material: Material) -> float:
+        return float(np.linalg.solve(bases, attenuation_per_cm(material, [50, 100]))[1])
+
+    def counts(material: Material) -> bool:
+        return material.iodine_mg_ml > 0 or abs(apparent_mg_ml(material)) < _FREE_OF_IODINE_MG_ML
+
+    return Yardstick(lambda material: max(apparent_mg_ml(material), 0), 20, counts)
+
+
+def error_percent(measured: float, expected: float, water: float) -> float:
+    """Of the expected attenuation, or of half of water's for lung and air, where a share of it would say little."""
+    return float(100 * (measured - expected) / max(expected, water / 2))
+
+
+def slices_to_try(count: int) -> list[int]:
+    """Evenly spread, from the middle outward."""
+    spread = {int((index + 0.5) * count / SLICES_TRIED) for index in range(SLICES_TRIED)}
+    return sorted(spread, key=lambda index: (abs(index - count / 2), index))
+
+
+def recognise(
+    images: Floats, spacing_mm: tuple[float, float], layouts: Sequence[Layout], yardstick: Yardstick
+) -> Sighting | None:
+    """The layout that some of the images (slice, row, column) show, if any."""
+    images = np.nan_to_num(images) / np.float32(yardstick.unit)
+    expected = [
+        np.array([yardstick.expected(i.material) for i in layout.inserts]) / yardstick.unit for layout in layouts
+    ]
+    for image in images:
+        found = []
+        for number, (layout, values) in enumerate(zip(layouts, expected, strict=True)):
+            if not _could_hold(image, spacing_mm, layout, values):
+                continue
+            pose, correlation = rough_pose(image, spacing_mm, layout, values)
+            if correlation < _LEAST_CORRELATION:
+                continue
+            placed = place(layout, refined_pose(image, spacing_mm, layout, pose), image.shape, spacing_mm)
+            interiors = {
+                i: mask for i, mask in placed.interiors().items() if yardstick.counts(layout.inserts[i].material)
+            }
+            if (misfit := _misfit(image, interiors, values)) is not None:
+                shown = [i for i, each in enumerate(images) if _misfit(each, interiors, values) is not None]
+                found.append((misfit, Sighting(number, shown, interiors)))
+        if found:
+            return min(found, key=lambda each: each[0])[1]
+    return None
+
+
+def unevenness(image: Floats, mask: Mask) -> float:
+    """The standard deviation that is left in a region once noise is smoothed away."""
+    return float(cv2.blur(image, (5, 5))[mask].std())
+
+
+def _could_hold(image: Floats, spacing_mm: tuple[float, float], layout: Layout, values: Floats) -> bool:
+    """A quick look at the total, which a couch adds to, spares most patients the search."""
+    row_mm, column_mm = (np.multiply(image.shape, spacing_mm) / 64).tolist()
+    total = float(np.tensordot(values, place(layout, Pose(), (64, 64), (row_mm, column_mm)).shares(), 1).mean())
+    return total > 0 and 0.7 < image.mean() / total < 1.5
+
+
+def _misfit(image: Floats, interiors: dict[int, Mask], values: Floats) -> float | None:
+    """How far the inserts are from their values, or None if this is another object."""
+    if len(interiors) < 2:
+        return None
+    expected = values[list(interiors)]
+    measured = np.array([image[mask].mean() for mask in interiors.values()])
+    sizes = np.maximum(expected, 1)
+    uneven = np.array([unevenness(image, mask) for mask in interiors.values()])
+    errors = (measured - expected) / sizes
+    if abs(errors).max() > _WORST_ERROR or (uneven / sizes).max() > _UNEVENNESS:
+        return None
+    # Faint inserts pass any tolerance, but not in the wrong order, and not where there are none.
+    if not (np.ptp(measured) > np.ptp(expected) / 2 > 0 and np.corrcoef(measured, expected)[0, 1] > _LEAST_CORRELATION):
+        return None
+    return float(errors.std())

@@ -1,0 +1,83 @@
+"""The pixels of paired channels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from qa_monitor.dicom.files import list_files
+from qa_monitor.dicom.limits import DamagedImageError
+from qa_monitor.dicom.model import Frame, Geometry, Stack
+from qa_monitor.dicom.pixels import read_slice
+from qa_monitor.dicom.plan import plan
+from qa_monitor.errors import InputError
+from qa_monitor.spectral.stored import Floats, Mask
+
+_LEAST_UNDECLARED = 0.001
+
+
+@dataclass(frozen=True)
+class Images:
+    values: Floats
+    """(slice, channel, row, column) in HU / 1000 + 1: air is 0 and water 1."""
+    in_field: Mask
+    """(slice, row, column): some channel has an image here."""
+    complete: Mask
+    """Every channel has."""
+    spacing_mm: tuple[float, float]
+    damaged: tuple[str, ...]
+    """Names each image that could not be read. Its slice is complete nowhere."""
+
+
+def read_stacks(path: Path) -> tuple[Stack, ...]:
+    """Of a file or folder, which must hold some."""
+    found = plan(list_files([path]))
+    if not found.stacks:
+        reasons = "; ".join(dict.fromkeys(entry.reason for entry in found.not_assessed)) or "it is empty"
+        raise InputError(f"{path} holds no CT slices in HU: {reasons}.")
+    return found.stacks
+
+
+def read_images(slices: Sequence[Sequence[Frame]], geometry: Geometry) -> Images:
+    """`slices` holds each position's frame of each channel."""
+    values = np.empty((len(slices), len(slices[0]), geometry.rows, geometry.columns), np.float32)
+    present = np.empty(values.shape, bool)
+    damaged = []
+    for position, frames in enumerate(slices):
+        for channel, frame in enumerate(frames):
+            try:
+                image = read_slice(frame)
+            except DamagedImageError as error:
+                damaged.append(f"{frame.source.path}: {error}")
+                values[position, channel], present[position, channel] = -1, False
+                continue
+            np.multiply(image.hu, 0.001, out=values[position, channel])
+            present[position, channel] = image.in_field
+        values[position] += 1
+        _mend_fields(values[position], present[position])
+    in_field = present.any(1)
+    in_field[~in_field.any((1, 2))] = True
+    spacing_mm = geometry.row_spacing_mm, geometry.column_spacing_mm
+    return Images(values, in_field, present.all(1), spacing_mm, tuple(damaged))
+
+
+def _mend_fields(values: Floats, present: Mask) -> None:
+    """Finds where one channel's field is smaller than another's, as a second tube's is, and fills it from the others.
+
+    There is no map there, but what lies there still hardened that tube's beam.
+    """
+    sampled = values[:, ::4, ::4]
+    for channel, has, impossible in zip(values, present, (sampled < 0.05) & (sampled.max(0) > 0.7), strict=True):
+        # Air in one channel where another shows tissue is padding that no header declared.
+        if impossible.mean() > _LEAST_UNDECLARED:
+            has &= channel != np.median(channel[::4, ::4][impossible])
+    in_field = present.any(0)
+    for has in present:
+        # Single pixels of air that read the same as the padding are no gap.
+        lacking = cv2.morphologyEx((in_field & ~has).view(np.uint8), cv2.MORPH_OPEN, np.ones((7, 7), np.uint8))
+        has[:] = in_field & ~lacking.view(bool)
+    if (gaps := in_field & ~present.all(0)).any():
+        known, have = values[:, gaps], present[:, gaps]
+        values[:, gaps] = np.where(have, known, (known * have).sum(0) / have.sum(0))

@@ -1,0 +1,111 @@
+"""Mapping a set of channels, a few slices at a time."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Protocol, Self
+
+import numpy as np
+
+from qa_monitor.dicom.model import Frame, Geometry
+from qa_monitor.errors import InputError
+from qa_monitor.spectral.calibrated_range import CalibratedRange
+from qa_monitor.spectral.calibration import Calibration
+from qa_monitor.spectral.energies import EnergyTable
+from qa_monitor.spectral.images import Images, read_images
+from qa_monitor.spectral.methods.monoenergetic import Basis, Monoenergetic
+from qa_monitor.spectral.outline import is_truncated
+from qa_monitor.spectral.pairing import ChannelSet
+from qa_monitor.spectral.stored import Floats, Mask
+
+_BATCH_PIXELS = 8 * 512 * 512
+_BATCH_SLICES = 8
+
+
+class Method(Protocol):
+    def apply(self, images: Images) -> Floats: ...
+
+
+@dataclass(frozen=True)
+class Maps:
+    """Some consecutive slices."""
+
+    outputs: Floats
+    """(slice, output, row, column). Zero outside the field, and NaN where only some channels reach."""
+    outside_range: Mask
+    truncated: list[bool]
+    damaged: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Mapper:
+    method: Method
+    table: EnergyTable
+    origin: str
+    """Where the maps come from, in words."""
+    range: CalibratedRange | None = None
+
+    @classmethod
+    def calibrated(cls, calibration: Calibration) -> Self:
+        origin = f"calibration {calibration.name} ({calibration.model.method}) of {calibration.scanned:%Y-%m-%d}"
+        return cls(calibration.model, calibration.table, origin, calibration.range)
+
+    @classmethod
+    def monoenergetic(cls, channels: ChannelSet, basis: Basis = "iodine") -> Self:
+        from qa_monitor.spectral.tabulate import monoenergetic_table  # xraydb is slow to import.
+
+        energies = [stack.channel.kev or 0 for stack in channels.stacks]
+        table = monoenergetic_table(energies, basis)
+        origin = f"the vendor's series at {', '.join(f'{kev:g}' for kev in energies)} keV"
+        return cls(Monoenergetic(np.array([table.water_per_cm(kev) for kev in energies], np.float32)), table, origin)
+
+    def map(self, slices: Sequence[Sequence[Frame]], geometry: Geometry) -> Maps:
+        images = read_images(slices, geometry)
+        outputs = self.method.apply(images)
+        outputs *= images.in_field[:, None]
+        if (partial := images.in_field & ~images.complete).any():
+            np.copyto(outputs, np.nan, where=partial[:, None])
+        if self.range is None:
+            return Maps(outputs, np.zeros_like(partial), [False] * len(slices), images.damaged)
+        outside = np.stack([self.range.outside(values) for values in images.values]) & images.complete
+        truncated = [
+            is_truncated(*each, images.spacing_mm) for each in zip(images.values, images.in_field, strict=True)
+        ]
+        return Maps(outputs, outside, truncated, images.damaged)
+
+
+def map_channels(
+    mapper: Mapper, channels: ChannelSet, keep: Callable[[int, Maps], None], threads: int = 1
+) -> list[str]:
+    """Calls `keep(first slice, maps)` for each batch, from any thread. Gives what a reader should know of the maps."""
+    slices, geometry = channels.slices(), channels.stacks[0].geometry
+    pixels = geometry.rows * geometry.columns
+    batch = min(max(_BATCH_PIXELS // pixels, 1), _BATCH_SLICES)
+
+    damaged: list[str] = []
+
+    def run(start: int) -> tuple[int, int, int]:
+        maps = mapper.map(slices[start : start + batch], geometry)
+        keep(start, maps)
+        damaged.extend(maps.damaged)
+        return sum(maps.truncated), np.count_nonzero(maps.outside_range), np.count_nonzero(np.isnan(maps.outputs[:, 0]))
+
+    with ThreadPoolExecutor(threads) as pool:
+        truncated, outside, unreached = np.sum(list(pool.map(run, range(0, len(slices), batch))), axis=0).tolist()
+    if len(damaged) >= len(slices):
+        raise InputError(min(damaged))
+    unpaired = max(len(stack.frames) for stack in channels.stacks) - len(slices)
+    outside_share, unreached_share = (_share(count, pixels * len(slices)) for count in (outside, unreached))
+    notes = {
+        f"{unpaired} slice positions lack a channel, and have no map.": unpaired,
+        f"The body is larger than the field in {truncated} of {len(slices)} slices, so the beam hardening there is "
+        "estimated from an assumed outline, and the maps are less accurate.": truncated,
+        f"{outside_share} of the pixels lie outside the calibrated range, and are marked.": outside,
+        f"{unreached_share} of the pixels have no map, as a channel has no image there.": unreached,
+        "The source images were compressed with loss.": any(stack.lossy for stack in channels.stacks),
+    }
+    return [note for note, holds in notes.items() if holds] + [f"No map from {why}." for why in sorted(damaged)]
+
+
+def _share(part: int, whole: int) -> str:
+    return f"{100 * part / whole:.1f} %" if 1000 * part >= whole else "Under 0.1 %"

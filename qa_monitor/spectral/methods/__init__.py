@@ -1,0 +1,1 @@
+"""Each method's `apply` turns images into outputs (slice, output, row, column), which an energy table weighs."""

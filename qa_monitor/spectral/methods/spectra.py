@@ -1,0 +1,82 @@
+"""The default method: take out beam hardening, rings and noise, then map each pixel through a small network."""
+
+from typing import Literal
+
+import numpy as np
+
+from qa_monitor.spectral.denoise import denoise
+from qa_monitor.spectral.hardening import Beam
+from qa_monitor.spectral.images import Images
+from qa_monitor.spectral.outline import whole_body
+from qa_monitor.spectral.projection import project
+from qa_monitor.spectral.rings import Rings
+from qa_monitor.spectral.stored import Array, Floats, Stored
+
+_PIXELS_AT_ONCE = 16384
+"""Keeps the hidden layer in the processor's cache."""
+
+
+class Correction(Stored):
+    beam: Beam
+    rings: Rings | None
+    body_radius_mm: float
+    """Of the largest calibration phantom. It stands in for a body whose outline is out of the field."""
+
+    def linearised(self, images: Images) -> Floats:
+        """The channels as they would be if each were linear in the attenuation."""
+        slices = zip(images.values, images.in_field, strict=True)
+        bodies, grids = zip(
+            *(whole_body(*each, images.spacing_mm, self.body_radius_mm) for each in slices), strict=True
+        )
+        coarse = np.stack(bodies)
+        hardening = self.beam.hardening(coarse, np.array([grid.pixel_cm for grid in grids], np.float32))
+        values = images.values.copy()
+        for channels, grid, error in zip(values, grids, hardening, strict=True):
+            channels -= grid.enlarge(error)
+        if self.rings:
+            for channels, grid, rays in zip(values, grids, project(coarse), strict=True):
+                self.rings.remove(channels, rays, grid, images.spacing_mm)
+        return values
+
+    def apply(self, images: Images) -> Floats:
+        values = self.linearised(images)
+        for channels in values:
+            denoise(channels)
+        return values
+
+
+class Network(Stored):
+    """One hidden layer of absolute values, beside a linear path.
+
+    Every hidden unit folds at water. The map is therefore linear along each dilution series, however far that is
+    extended, and differs from one series to the next: iodine and calcium each get their own curve from two channels.
+    """
+
+    water: Array
+    """What each channel reads in water."""
+    folds: Array
+    """(unit, channel)."""
+    readout: Array
+    """(output, channel + unit)."""
+
+    def features(self, pixels: Floats) -> Floats:
+        """From (channel, pixel) to (channel + unit, pixel)."""
+        return np.concatenate([pixels, np.abs(self.folds @ (pixels - self.water[:, None]))])
+
+    def apply(self, values: Floats) -> Floats:
+        slices, channels, *shape = values.shape
+        outputs = np.empty((slices, len(self.readout), shape[0] * shape[1]), np.float32)
+        for pixels, out in zip(values.reshape(slices, channels, -1), outputs, strict=True):
+            for start in range(0, out.shape[1], _PIXELS_AT_ONCE):
+                part = np.s_[:, start : start + _PIXELS_AT_ONCE]
+                out[part] = self.readout @ self.features(pixels[part])
+        return outputs.reshape(slices, -1, *shape)
+
+
+class LearnedSpectra(Stored):
+    method: Literal["spectra"] = "spectra"
+    correction: Correction
+    network: Network
+
+    def apply(self, images: Images) -> Floats:
+        return self.network.apply(self.correction.apply(images))

@@ -1,0 +1,79 @@
+"""What can be mapped: attenuation at an energy, and what follows from the attenuation at several."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from qa_monitor.dicom.derived import Scale
+from qa_monitor.spectral.energies import WATER_DENSITY_G_CM3, EnergyTable
+from qa_monitor.spectral.stored import Floats
+
+_WATER, _CALCIUM, _IODINE = range(3)
+_ELECTRONS = np.array([0.5551, 0.4990, 0.4176], np.float32) / (0.5551 * WATER_DENSITY_G_CM3)
+"""The relative electron density of 1 g/cm³ of each, from Z/A."""
+_ATOMIC_NUMBERS = np.array([7.42, 20], np.float32)
+_MAYNEORD_POWER = 2.94
+_LEAST_ELECTRON_DENSITY = 0.1
+
+
+@dataclass(frozen=True)
+class Quantity:
+    name: str
+    """Of its file or folder."""
+    scale: Scale
+    of: Callable[[Floats], Floats]
+    """From outputs (..., output, row, column) to the map (..., row, column)."""
+
+
+def attenuation(table: EnergyTable, kev: float) -> Quantity:
+    """In 1/cm. DICOM holds it in HU."""
+    per_hu = table.water_per_cm(kev) / 1000
+    scale = Scale(f"VMI {kev:g} keV", "HU", step=1, unit=per_hu, zero=1000 * per_hu, window=(40, 400))
+    return Quantity(f"{kev:g}keV", scale, partial(_weighted, table.weights(kev)))
+
+
+def electron_density(table: EnergyTable) -> Quantity:
+    """Relative to water: the electrons of the water, calcium and iodine that attenuate as the pixel does."""
+    weights = _ELECTRONS @ _densities(table, [_WATER, _CALCIUM, _IODINE], [50, 80, 140])
+    scale = Scale("Relative electron density", "EDW", step=0.001, window=(1, 1))
+    return Quantity("electron-density", scale, partial(_weighted, weights))
+
+
+def effective_atomic_number(table: EnergyTable) -> Quantity:
+    """Mayneord's (Σ fᵢ Zᵢ^2.94)^(1/2.94) over the electrons of the equivalent water and calcium. Air reads 0."""
+    electrons = _ELECTRONS[:2, None] * _densities(table, [_WATER, _CALCIUM], [50, 100])
+
+    def of(outputs: Floats) -> Floats:
+        total = _weighted(electrons.sum(0), outputs)
+        powers = _weighted(_ATOMIC_NUMBERS**_MAYNEORD_POWER @ electrons, outputs)
+        mean = np.maximum(powers, 0) / np.maximum(total, _LEAST_ELECTRON_DENSITY)
+        return mean ** (1 / _MAYNEORD_POWER) * (total > _LEAST_ELECTRON_DENSITY)
+
+    return Quantity("effective-z", Scale("Effective atomic number", "Z_EFF", step=0.01, window=(10, 10)), of)
+
+
+def iodine(table: EnergyTable) -> Quantity:
+    """In mg/ml, beside water. Calcium reads as iodine unless the channels see iodine's K-edge."""
+    if table.sees_iodine_edge:
+        weights = _densities(table, [_WATER, _CALCIUM, _IODINE], [30, 40, 80])[-1]
+    else:
+        weights = _densities(table, [_WATER, _IODINE], [50, 100])[-1]
+    return Quantity(
+        "iodine", Scale("Iodine mg/ml", "MGML", step=0.01, window=(7, 16)), partial(_weighted, 1000 * weights)
+    )
+
+
+DERIVED = {"electron-density": electron_density, "effective-z": effective_atomic_number, "iodine": iodine}
+
+
+def _densities(table: EnergyTable, materials: list[int], kev: list[float]) -> Floats:
+    """(material, output): the weights that give each material's g/cm³ from the maps at as many energies."""
+    mass_attenuation = np.stack([table.reference(energy)[materials] for energy in kev]).astype(float)
+    return np.linalg.solve(mass_attenuation, np.stack([table.weights(energy) for energy in kev])).astype(np.float32)
+
+
+def _weighted(weights: Floats, outputs: Floats) -> Floats:
+    *leading, count, rows, columns = outputs.shape
+    return (weights @ outputs.reshape(*leading, count, -1)).reshape(*leading, rows, columns)

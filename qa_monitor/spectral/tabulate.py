@@ -1,0 +1,57 @@
+"""Making energy tables from attenuation data."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qa_monitor.spectral.energies import HIGHEST_KEV, LOWEST_KEV, EnergyTable, check_energy
+from qa_monitor.spectral.materials import attenuation_per_cm, k_edge_kev, mixture
+from qa_monitor.spectral.methods.monoenergetic import Basis
+from qa_monitor.spectral.phantom import Material
+
+_BESIDE_EDGE_KEV = 0.002
+
+
+def energy_grid(materials: Iterable[Material], exact_kev: Sequence[float]) -> NDArray[np.float64]:
+    """Half-keV steps, with a point on either side of each K-edge so that no interpolation crosses one."""
+    edges = [k_edge_kev(element) for element in {"I"}.union(*(material.fractions for material in materials))]
+    beside = [edge + side * _BESIDE_EDGE_KEV for edge in edges if edge > LOWEST_KEV for side in (-1, 1)]
+    return np.unique([*np.arange(LOWEST_KEV, HIGHEST_KEV + 0.5, 0.5), *exact_kev, *beside])
+
+
+def reference_curves(kev: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.stack([attenuation_per_cm(mixture({formula: 1}, 1), kev) for formula in ("H2O", "Ca", "I")])
+
+
+def interpolating_table(
+    known_kev: Sequence[float], kev: NDArray[np.float64], basis: NDArray[np.float64], *, sees_iodine_edge: bool = False
+) -> EnergyTable:
+    """For outputs that are the attenuation at the ascending `known_kev`, which the table gives back unchanged.
+
+    Elsewhere it gives the least-squares mix of the `basis` curves, and what that mix leaves is interpolated linearly.
+    """
+    known = np.searchsorted(kev, known_kev)
+    mix = np.linalg.pinv(basis[:, known]) @ basis
+    linear = np.stack([np.interp(kev, known_kev, row) for row in np.eye(len(known))])
+    curves = mix + (np.eye(len(known)) - mix[:, known]) @ linear
+    return EnergyTable(kev=kev, curves=curves, references=reference_curves(kev), sees_iodine_edge=sees_iodine_edge)
+
+
+def monoenergetic_table(series_kev: Sequence[float], basis: Basis) -> EnergyTable:
+    """A vendor mixes every energy from two basis images, water and `basis`, so two series hold all that there is.
+
+    Three series far apart make the choice of basis needless. Below iodine's K-edge, which a vendor's series can't see,
+    its curve is continued without the jump, as tissue and bone have none. The energies must ascend.
+    """
+    for energy in series_kev:
+        check_energy(energy)
+    kev = energy_grid([], series_kev)
+    water, calcium, iodine = reference_curves(kev)
+    edge = np.argmax(np.diff(iodine)) + 1
+    if series_kev[0] >= kev[edge]:
+        iodine[:edge] = calcium[:edge] * iodine[edge] / calcium[edge]
+    curves = [water, iodine if basis == "iodine" else calcium]
+    if len(series_kev) > 2 and series_kev[-1] >= 2 * series_kev[0]:
+        curves = [water, iodine, calcium]
+    return interpolating_table(series_kev, kev, np.stack(curves))

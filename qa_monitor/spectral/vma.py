@@ -1,0 +1,92 @@
+"""Maps from files, for the `vma` command."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import cv2
+
+from qa_monitor.dicom.derived import Source
+from qa_monitor.dicom.headers import read_header
+from qa_monitor.dicom.model import Stack
+from qa_monitor.errors import InputError
+from qa_monitor.spectral import quantities
+from qa_monitor.spectral.calibration import Calibration
+from qa_monitor.spectral.maps import Mapper, Maps, map_channels
+from qa_monitor.spectral.matching import describe_match, describe_stack
+from qa_monitor.spectral.output import DicomWriter, NpyWriter
+from qa_monitor.spectral.pairing import ChannelSet, pair, pair_monoenergetic
+
+_MOST_THREADS = 8
+
+
+@dataclass(frozen=True)
+class Request:
+    kev: Sequence[float]
+    derived: Sequence[str]
+    """Keys of `quantities.DERIVED`."""
+    as_dicom: bool
+
+
+def channel_sets(stacks: Sequence[Stack], calibration: Calibration | None) -> list[ChannelSet]:
+    """Raises where nothing can be mapped."""
+    sets = pair(calibration.setup, stacks) if calibration else pair_monoenergetic(stacks)
+    if any(not channels.problem for channels in sets):
+        return sets
+    if sets:
+        raise InputError(" ".join(dict.fromkeys(channels.problem for channels in sets)))
+    found = ", ".join(dict.fromkeys(map(describe_stack, stacks)))
+    if calibration:
+        wanted = "; ".join(describe_match(channel.match) for channel in calibration.setup.channels)
+        raise InputError(
+            f"The calibration is for the channels {wanted} of {calibration.setup.scanner}. No series is one: {found}."
+        )
+    raise InputError(
+        "Without --calibration, maps need a vendor's monoenergetic series at two energies, from one acquisition and "
+        f"with one kernel. Found: {found}."
+    )
+
+
+def write_maps(
+    mapper: Mapper, channels: ChannelSet, request: Request, folder: Path, progress: Callable[[str, int, int], None]
+) -> list[str]:
+    """Gives the notes on the maps. They replace earlier ones of the same names, but only once they are whole."""
+    wanted = [quantities.attenuation(mapper.table, kev) for kev in dict.fromkeys(request.kev)]
+    wanted += [quantities.DERIVED[name](mapper.table) for name in dict.fromkeys(request.derived)]
+    source = Source.of(channels.stacks, channels.slices())
+    done = count(1)
+    cv2.setNumThreads(1)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=folder, prefix=".unfinished-") as scratch:
+            writer = (
+                DicomWriter(Path(scratch), wanted, source, mapper.origin, read_header(channels.stacks[0].frames[0]))
+                if request.as_dicom
+                else NpyWriter(Path(scratch), wanted, source, marks=mapper.range is not None)
+            )
+
+            def keep(start: int, maps: Maps) -> None:
+                writer.write(start, maps)
+                for _ in maps.outputs:
+                    progress("Mapping", next(done), len(source.slices))
+
+            notes = map_channels(mapper, channels, keep, min(os.cpu_count() or 1, _MOST_THREADS))
+            for made in Path(scratch).iterdir():
+                _put_in_place(made, folder / made.name)
+    except OSError as error:
+        raise InputError(f"The maps can't be written to {folder}: {error.strerror}") from None
+    return notes
+
+
+def _put_in_place(made: Path, place: Path) -> None:
+    """Of a folder that is already there, only an earlier run's images go."""
+    if made.is_dir() and place.is_dir():
+        for earlier in place.glob("[0-9][0-9][0-9][0-9][0-9].dcm"):
+            earlier.unlink()
+        for image in made.iterdir():
+            image.replace(place / image.name)
+    else:
+        made.replace(place)

@@ -1,0 +1,1 @@
+"""Fitting spectral calibrations, and simulated scanners to try them on."""

@@ -1,0 +1,106 @@
+"""From a manifest to a calibration."""
+
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from qa_monitor import __version__
+from qa_monitor.errors import InputError
+from qa_monitor.spectral.calibrated_range import CalibratedRange
+from qa_monitor.spectral.calibration import Calibration, InsertFit, Model
+from qa_monitor.spectral.checks import error_percent
+from qa_monitor.spectral.energies import EnergyTable
+from qa_monitor.spectral.manifest import read_manifest
+from qa_monitor.spectral.materials import attenuation_per_cm, named
+from qa_monitor.training.spectral.fit_emdm import PolynomialFitter
+from qa_monitor.training.spectral.fit_fcnn import NetworkFitter, Training
+from qa_monitor.training.spectral.fit_spectra import SpectraFitter
+from qa_monitor.training.spectral.scans import Sample, Scan, load_scan, samples_of
+
+Progress = Callable[[str, int, int], None]
+
+FOLDS = {"spectra": 8, "emdm": 8, "fcnn": 4}
+"""By method, the further fits that each leave some materials out."""
+FEWEST_MATERIALS = 4
+
+
+class Fitter(Protocol):
+    table: EnergyTable
+
+    def fit(self, kept: Collection[Sample]) -> Model: ...
+
+
+def calibrate(
+    path: Path, method: str = "spectra", training: Training | None = None, progress: Progress = lambda *_: None
+) -> tuple[Calibration, list[Scan]]:
+    manifest = read_manifest(path)
+    if len(manifest.channel) < 2:
+        raise InputError(f"In {path}: a calibration needs at least two [[channel]] entries.")
+    scans, setup = [], None
+    for number in range(len(manifest.scan)):
+        progress("Finding the inserts", number, len(manifest.scan))
+        scan, setup = load_scan(manifest, path, number, setup)
+        scans.append(scan)
+    samples, energies_kev = samples_of(scans), sorted(set(manifest.energies_kev))
+    folds = _folds(samples, FOLDS[method], path)
+
+    progress("Fitting", 0, len(folds) + 1)
+    fitter: Fitter
+    if method == "fcnn":
+        fitter = NetworkFitter(scans, samples, energies_kev, training or Training())
+    else:
+        fitter = (SpectraFitter if method == "spectra" else PolynomialFitter)(scans, samples, energies_kev)
+    model = fitter.fit(samples)
+    fitted = _errors(model, fitter.table, energies_kev, scans, samples)
+    left_out = {}
+    for done, fold in enumerate(folds, 1):
+        progress("Fitting again with inserts left out", done, len(folds) + 1)
+        without = fitter.fit([sample for sample in samples if sample not in fold])
+        left_out |= _errors(without, fitter.table, energies_kev, scans, fold)
+
+    readings = np.stack([scans[sample.scan].mean[:, sample.interior].mean(1) for sample in samples], 1)
+    calibration = Calibration(
+        name=manifest.name,
+        scanned=min(stack.origin.acquired for scan in scans for stack in scan.stacks),
+        made_by=f"QA Monitor {__version__}",
+        setup=setup,
+        energies_kev=energies_kev,
+        model=model,
+        table=fitter.table,
+        range=CalibratedRange.around(readings),
+        layouts=tuple(scan.layout for scan in scans),
+        fits=tuple(InsertFit(layout=s.scan, insert=s.insert, fitted=fitted[s], left_out=left_out[s]) for s in samples),
+    )
+    return calibration, scans
+
+
+def _folds(samples: Sequence[Sample], most: int, path: Path) -> list[list[Sample]]:
+    """Inserts of one material are left out together, and neighbours in the manifest apart."""
+    by_material: dict[str, list[Sample]] = {}
+    for sample in samples:
+        by_material.setdefault(sample.material.model_dump_json(), []).append(sample)
+    if len(by_material) < FEWEST_MATERIALS:
+        raise InputError(
+            f"In {path}: a calibration needs inserts of at least {FEWEST_MATERIALS} materials or concentrations that "
+            f"are large enough to measure, and these scans have {len(by_material)}."
+        )
+    groups = list(by_material.values())
+    return [[s for group in groups[fold::most] for s in group] for fold in range(min(most, len(groups)))]
+
+
+def _errors(
+    model: Model, table: EnergyTable, energies_kev: Sequence[float], scans: Sequence[Scan], samples: Sequence[Sample]
+) -> dict[Sample, tuple[float, ...]]:
+    weights = np.stack([table.weights(kev) for kev in energies_kev])
+    water = attenuation_per_cm(named("water"), energies_kev)
+    errors = {}
+    for number in {sample.scan for sample in samples}:
+        outputs = model.apply(scans[number].images).mean(0)
+        for sample in samples:
+            if sample.scan == number:
+                measured = weights @ outputs[:, sample.interior].mean(1, dtype=float)
+                expected = attenuation_per_cm(sample.material, energies_kev)
+                errors[sample] = tuple(map(error_percent, measured, expected, water))
+    return errors
