@@ -34,7 +34,7 @@ def finding(indices: Sequence[int], evidence: Floats, error_hu: Floats) -> Findi
     return Finding(
         score=score(pooled),
         flagged=flagged,
-        slices=tuple(indices[k] for k in np.flatnonzero(evidence > 0)) if flagged else (),
+        slices=tuple(indices[k] for k in np.flatnonzero(evidence > 0).tolist()) if flagged else (),
         worst_slice=indices[worst],
         severity_hu=round(float(error_hu[worst])) if flagged else None,
     )

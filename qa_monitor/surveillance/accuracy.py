@@ -8,7 +8,7 @@ from statistics import fmean
 import numpy as np
 
 from qa_monitor.artefacts.results import Artefact
-from qa_monitor.surveillance.estimates import Z_95, Estimate, Stratum, wilson
+from qa_monitor.surveillance.estimates import Z_95, Estimate, Stratum
 
 
 @dataclass(frozen=True)
@@ -70,8 +70,10 @@ def _of_class(cases: Sequence[Judged], artefact: Artefact) -> ClassAccuracy:
         thresholds = np.unique([case.scores[artefact] for case in present + absent])
         false, true = (_share_reaching(thresholds, group, artefact) for group in (absent, present))
         roc = list(zip(false, true, strict=True))
-        area = _roc_area_interval(float(np.trapezoid(true, false)), hits.effective_reviews, passes.effective_reviews)
-    return ClassAccuracy(len(present), len(absent), area, _wilson(hits), _wilson(passes), roc)
+        area = _roc_area_interval(
+            float(np.trapezoid(true, false)), *(s.weight**2 / s.weight_squared for s in (hits, passes))
+        )
+    return ClassAccuracy(len(present), len(absent), area, _estimate(hits), _estimate(passes), roc)
 
 
 def _share_reaching(thresholds: np.ndarray, cases: Sequence[Judged], artefact: Artefact) -> list[float]:
@@ -93,7 +95,7 @@ def _roc_area_interval(area: float, present: float, absent: float) -> Estimate:
 
 
 def _share(outcomes: Iterable[tuple[bool, float]]) -> Estimate | None:
-    return _wilson(_stratum(outcomes))
+    return _estimate(_stratum(outcomes))
 
 
 def _stratum(outcomes: Iterable[tuple[bool, float]]) -> Stratum:
@@ -103,5 +105,5 @@ def _stratum(outcomes: Iterable[tuple[bool, float]]) -> Stratum:
     return stratum
 
 
-def _wilson(stratum: Stratum) -> Estimate | None:
-    return wilson(stratum.share_present * stratum.effective_reviews, stratum.effective_reviews)
+def _estimate(stratum: Stratum) -> Estimate | None:
+    return stratum.present() if stratum.reviews else None

@@ -1,7 +1,7 @@
 """Sets a model's findings beside labels: those of a folder, or the site's own reviews."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 
 from qa_monitor.artefacts.analysis import combine, measure
@@ -9,13 +9,12 @@ from qa_monitor.artefacts.labelled import Labelled
 from qa_monitor.artefacts.results import Artefact
 from qa_monitor.dicom.files import list_files
 from qa_monitor.dicom.plan import plan
+from qa_monitor.progress import Report
 from qa_monitor.store.reviews import ReviewedStack
 from qa_monitor.surveillance.accuracy import Judged
 
 
-def judge_files(
-    rows: list[Labelled], model: Path | None, report: Callable[[str, int, int], None]
-) -> tuple[list[Judged], dict[Path, str]]:
+def judge_files(rows: list[Labelled], model: Path | None, report: Report) -> tuple[list[Judged], dict[Path, str]]:
     """Also gives the reason for each row that was not assessed, and so is in no figure."""
     judged, not_assessed = [], {}
     for done, row in enumerate(rows):

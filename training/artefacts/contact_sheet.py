@@ -8,8 +8,8 @@ import numpy as np
 from qa_monitor.artefacts.network import INPUT_SIZE
 from qa_monitor.artefacts.results import Artefact
 from qa_monitor.artefacts.review_images import WINDOWS, ReviewImage, render
+from qa_monitor.progress import Report
 from qa_monitor.training.artefacts.anatomy import read_anatomy
-from qa_monitor.training.artefacts.run import Report
 from qa_monitor.training.artefacts.simulator.bank import simulate_on_any, with_variants
 from qa_monitor.training.artefacts.simulator.images import Image, resized
 
@@ -28,8 +28,8 @@ def contact_sheet(anatomy: Path, seed: int, report: Report, size: int = INPUT_SI
             if case := simulate_on_any(artefact, hosts, None, rng):
                 host, fault = hosts[case.host], case.fault
                 amplitude_hu = np.geomspace(fault.visible_hu, fault.gross_hu, COLUMNS)[column]
-                hu: Image = host.hu + fault.error() * amplitude_hu
-                hu.ravel()[fault.insert_at] += fault.insert_hu
+                hu: Image = host.hu.astype(np.float32)
+                fault.lay_over(hu, amplitude_hu)
                 window = "Lung" if artefact == Artefact.MOTION and host.has_lungs else "Soft tissue"
                 heat = {artefact: resized(fault.strength, size).clip(0, 1) * 0.3}
                 tile = render(ReviewImage(0, hu, host.pixel_mm, heat), *WINDOWS[window], artefact)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from qa_monitor.artefacts.network import PEAK_CELLS
+from qa_monitor.progress import Report
 from qa_monitor.training.artefacts.network import Network
 from qa_monitor.training.artefacts.simulator.examples import UNKNOWN, Example
 from qa_monitor.training.artefacts.simulator.images import Rng
@@ -34,7 +35,7 @@ def fit(
     draw: Callable[[Rng, float], Example],
     schedule: Schedule,
     checkpoint: Path,
-    report: Callable[[str, int, int], None],
+    report: Report,
 ) -> None:
     """Train in place, from `checkpoint` if it exists. `draw` is told how far the run has come, from 0 to 1.
 

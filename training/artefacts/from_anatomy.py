@@ -13,12 +13,13 @@ from qa_monitor.artefacts.results import Artefact
 from qa_monitor.dicom.files import list_files
 from qa_monitor.dicom.plan import plan
 from qa_monitor.errors import InputError
+from qa_monitor.progress import Report
 from qa_monitor.surveillance.accuracy import accuracy
 from qa_monitor.training.artefacts.anatomy import read_anatomy, squares
 from qa_monitor.training.artefacts.fit import Schedule, fit
 from qa_monitor.training.artefacts.network import Network
 from qa_monitor.training.artefacts.onnx_file import export
-from qa_monitor.training.artefacts.run import Outcome, Recipe, Report, judged, working_folder
+from qa_monitor.training.artefacts.run import Outcome, Recipe, judged, working_folder
 from qa_monitor.training.artefacts.simulator.bank import simulate
 from qa_monitor.training.artefacts.simulator.examples import UNKNOWN, Example, draw
 from qa_monitor.training.artefacts.simulator.hosts import HELD_OUT_EVERY, Host, split_by_patient
@@ -67,7 +68,8 @@ def _fit(hosts: list[Host], recipe: Recipe, work: Path, report: Report) -> Netwo
 
 def _simulated_test(model: Model, hosts: list[Host], recipe: Recipe, work: Path, report: Report) -> list[Scored]:
     bank = simulate(hosts, recipe.faults // 20 + 1, recipe.seed + 1, work / "test", report)
-    rng, count, scored = np.random.default_rng(recipe.seed), 3 * len(bank.cases), []
+    rng, count = np.random.default_rng(recipe.seed), 3 * len(bank.cases)
+    scored: list[Scored] = []
     for done in range(count):
         report("Testing", done, count)
         example = draw(bank, recipe.size, rng)

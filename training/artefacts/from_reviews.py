@@ -11,6 +11,7 @@ from qa_monitor.artefacts.network import HEAT_CELL, SHIPPED_MODEL, Floats, Model
 from qa_monitor.artefacts.results import Artefact
 from qa_monitor.artefacts.review_images import ReviewImage, read_review_images
 from qa_monitor.errors import InputError
+from qa_monitor.progress import Report
 from qa_monitor.settings import Settings
 from qa_monitor.store.database import Database
 from qa_monitor.store.review_files import review_path
@@ -19,7 +20,7 @@ from qa_monitor.surveillance.accuracy import Judged, accuracy
 from qa_monitor.training.artefacts.anatomy import as_host
 from qa_monitor.training.artefacts.fit import Schedule, fit
 from qa_monitor.training.artefacts.onnx_file import export, restore
-from qa_monitor.training.artefacts.run import Outcome, Recipe, Report, judged, working_folder
+from qa_monitor.training.artefacts.run import Outcome, Recipe, judged, working_folder
 from qa_monitor.training.artefacts.simulator.bank import simulate
 from qa_monitor.training.artefacts.simulator.examples import UNKNOWN, Example, draw
 from qa_monitor.training.artefacts.simulator.hosts import Host

@@ -2,7 +2,7 @@
 
 import hashlib
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,8 +15,6 @@ from qa_monitor.artefacts.network import INPUT_SIZE, Floats
 from qa_monitor.artefacts.results import Artefact
 from qa_monitor.errors import InputError
 from qa_monitor.surveillance.accuracy import Accuracy, Judged
-
-Report = Callable[[str, int, int], None]
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from qa_monitor.progress import Report
 from qa_monitor.training.artefacts.simulator.beam_hardening import beam_hardening
 from qa_monitor.training.artefacts.simulator.fault import Fault
 from qa_monitor.training.artefacts.simulator.hosts import Host
@@ -63,11 +64,12 @@ class Bank:
         return grouped
 
 
-def simulate(anatomy: list[Host], count: int, seed: int, folder: Path, report: Callable[[str, int, int], None]) -> Bank:
+def simulate(anatomy: list[Host], count: int, seed: int, folder: Path, report: Report) -> Bank:
     """About `count` faults. Each has a seed of its own, so those already in `folder` are only read."""
     folder.mkdir(parents=True, exist_ok=True)
     hosts = with_variants(anatomy, seed)
-    odds, cases = _odds(hosts), []
+    odds = _odds(hosts)
+    cases: list[Case] = []
     for k, (kind, (_, share)) in enumerate(SIMULATORS.items()):
         for number in range(math.ceil(count * share)):
             report("Simulating", len(cases), count)

@@ -44,19 +44,21 @@ def draw(bank: Bank, size: int, rng: Rng) -> Example:
     hu = _tissues(host, rng)
     heat = np.zeros((host.size // HEAT_CELL,) * 2 + (len(CLASSES),), np.float32)
     error_hu = np.zeros_like(heat)
-    for case in cases:
+    for case in sorted(cases, key=lambda case: len(case.fault.scan_field)):  # the field is cut last
         if (amplitude_hu := _add(hu, case, masking, rng)) is not None:
             k = CLASSES.index(Artefact(case.kind))
             error_hu[..., k] = case.fault.strength * amplitude_hu
             reach = (amplitude_hu / case.fault.visible_hu) ** 0.3
             heat[..., k] = ((case.fault.strength * reach - 0.3) / 0.45).clip(0, 1)
-    _cut_field(hu, cases, rng)
+    if rng.random() < 0.4 and not any(len(case.fault.scan_field) for case in cases):
+        # A display field that cuts the body leaves no rim, and is no artefact.
+        images.clear_outside(hu, *rng.normal(0, host.size / 40, 2), host.size * rng.uniform(0.36, 0.52))
     present = heat.any(axis=(0, 1))
     matrix = _view(host, size, cases[0].fault.strength if cases else host.body, rng)
     hu = cv2.warpAffine(hu, matrix, (size, size), flags=cv2.INTER_LINEAR, borderValue=AIR_HU)
     heat, error_hu = (_view_of_cells(cells, matrix, size) for cells in (heat, error_hu))
     labels = np.where(heat.max(axis=(1, 2)) > 0.7, 1, np.where(present, UNKNOWN, 0)).astype(np.float32)
-    return Example(_scanner_look(hu, added_noise_hu, rng), labels, heat, error_hu)
+    return Example(_scanner_look(hu, added_noise_hu, 0.45 if present.any() else 0.12, rng), labels, heat, error_hu)
 
 
 def _tissues(host: Host, rng: Rng) -> Image:
@@ -73,29 +75,16 @@ def _add(hu: Image, case: Case, masking: float, rng: Rng) -> float | None:
     One time in three it is a hard negative: too faint to see, beside an object that is merely dense.
     """
     fault, visible = case.fault, rng.random() < 0.68
-    amplitude_hu, insert = log_uniform(rng, fault.visible_hu, fault.gross_hu), fault.insert_hu
+    amplitude_hu, insert_share = log_uniform(rng, fault.visible_hu, fault.gross_hu), 1.0
     if not visible:
         amplitude_hu = fault.visible_hu * max(rng.uniform(-0.15, 0.25), 0)
-        insert = insert * min(1, log_uniform(rng, 300, 1800) / insert.max(initial=1))
+        insert_share = min(1, log_uniform(rng, 300, 1800) / fault.insert_hu.max(initial=1))
     elif case.kind != Artefact.MOTION:  # whose size is set by the edges that moved
         amplitude_hu = max(amplitude_hu, fault.visible_hu * masking**0.8)
     elif masking > 2 and amplitude_hu < 30:
         visible, amplitude_hu = False, 0
-    cv2.scaleAdd(fault.error(), amplitude_hu, hu, hu)
-    hu.ravel()[fault.insert_at] += insert
+    fault.lay_over(hu, amplitude_hu, insert_share)
     return amplitude_hu if visible and fault.is_artefact else None
-
-
-def _cut_field(hu: Image, cases: list[Case], rng: Rng) -> None:
-    """A display field that cuts the body leaves no rim, and is no artefact."""
-    size = len(hu)
-    fields = [case.fault.scan_field for case in cases if len(case.fault.scan_field)]
-    if not fields and rng.random() < 0.4:
-        fields = [np.array([*rng.normal(0, size / 40, 2), size * rng.uniform(0.36, 0.52)])]
-    for right, down, radius in fields:
-        inside = np.zeros(hu.shape, np.uint8)
-        images.paint_ellipse(inside, (float(right), float(down)), (float(radius) - 1,) * 2, 1)
-        np.copyto(hu, AIR_HU, where=inside == 0)
 
 
 def _view(host: Host, size: int, interest: Image, rng: Rng) -> Image:
@@ -119,8 +108,8 @@ def _view_of_cells(cells: Image, matrix: Image, size: int) -> Image:
     return np.stack([cv2.warpAffine(plane, coarse, (size // OUTPUT_CELL,) * 2) for plane in cv2.split(cells)])
 
 
-def _scanner_look(hu: Image, noise_hu: float, rng: Rng) -> Image:
-    """Another dose, kernel, matrix and calibration."""
+def _scanner_look(hu: Image, noise_hu: float, least_matrix: float, rng: Rng) -> Image:
+    """Another dose, kernel, matrix and calibration. The matrix shrinks to no less than the share `least_matrix`."""
     size, look = len(hu), rng.random()
     np.minimum(hu, 6000, out=hu)
     if look < 0.17:
@@ -131,8 +120,8 @@ def _scanner_look(hu: Image, noise_hu: float, rng: Rng) -> Image:
     if noise_hu:
         texture = _noise_texture(size, int(rng.integers(40)))
         cv2.scaleAdd(np.roll(texture, rng.integers(size, size=2), (0, 1)), noise_hu, hu, hu)
-    if look > 0.96:
-        hu = images.resized(images.resized(hu, int(size * rng.uniform(0.4, 0.8))), size)
+    if look > 0.94:
+        hu = images.resized(images.resized(hu, int(size * log_uniform(rng, least_matrix, 0.8))), size)
     hu += np.float32(rng.normal(0, 7))
     return np.maximum(hu, images.pick(rng, [-1024, -1024, AIR_HU]), out=hu)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
-from qa_monitor.training.artefacts.simulator.images import Image, blur, resized
+from qa_monitor.training.artefacts.simulator.images import Image, blur, clear_outside, resized
 
 HEAT_CELL = 8
 
@@ -31,6 +31,13 @@ class Fault:
     insert_hu: Image = field(default_factory=lambda: np.zeros(0, np.float32))
     # The circle outside which nothing is reconstructed: right, down and radius in pixels.
     scan_field: Image = field(default_factory=lambda: np.zeros(0, np.float32))
+
+    def lay_over(self, hu: Image, amplitude_hu: float, insert_share: float = 1) -> None:
+        """Add the error and its cause to a float32 image, in place."""
+        cv2.scaleAdd(self.error(), amplitude_hu, hu, hu)
+        hu.ravel()[self.insert_at] += self.insert_hu * insert_share
+        if len(self.scan_field):
+            clear_outside(hu, *self.scan_field.tolist())
 
     def error(self) -> Image:
         return cv2.LUT(self.coded_error, _DECODED)

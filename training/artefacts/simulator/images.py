@@ -9,6 +9,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from qa_monitor.dicom.pixels import AIR_HU
+
 Image = NDArray[Any]
 Rng = np.random.Generator
 T = TypeVar("T")
@@ -19,7 +21,7 @@ def log_uniform(rng: Rng, low: float, high: float) -> float:
 
 
 def pick(rng: Rng, options: Sequence[T]) -> T:
-    return options[rng.integers(len(options))]
+    return options[int(rng.integers(len(options)))]
 
 
 def pick_pixel(rng: Rng, mask: Image) -> tuple[float, float] | None:
@@ -79,6 +81,12 @@ def paint_ellipse(
     middle = (len(image) - 1) / 2
     box = ((centre[0] + middle, centre[1] + middle), (2 * radii[0], 2 * radii[1]), degrees)
     cv2.ellipse(image, box, value, cv2.FILLED)
+
+
+def clear_outside(hu: Image, right: float, down: float, radius: float) -> None:
+    inside = np.zeros(hu.shape, np.uint8)
+    paint_ellipse(inside, (right, down), (radius - 1, radius - 1), 1)
+    np.copyto(hu, AIR_HU, where=inside == 0)
 
 
 def fill_holes(mask: Image) -> Image:

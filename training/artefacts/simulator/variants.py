@@ -8,7 +8,7 @@ import numpy as np
 from qa_monitor.dicom.pixels import AIR_HU
 from qa_monitor.training.artefacts.simulator import images
 from qa_monitor.training.artefacts.simulator.hosts import Host
-from qa_monitor.training.artefacts.simulator.images import Rng, blur, log_uniform
+from qa_monitor.training.artefacts.simulator.images import Image, Rng, blur, log_uniform
 from qa_monitor.training.artefacts.simulator.phantoms import unit_noise
 
 
@@ -18,7 +18,7 @@ def vary(host: Host, rng: Rng) -> Host:
     if not len(rows):
         return host
     with_arms = not host.is_head and rng.random() < 0.2
-    extent = max(np.ptp(rows), np.ptp(columns), host.size / 4) / host.size
+    extent = max(int(np.ptp(rows)), int(np.ptp(columns)), host.size / 4) / host.size
     filled = rng.uniform(*(0.55, 0.75) if with_arms else (0.5, 0.95) if host.is_head else (0.6, 1.15))
     zoom = min(filled / extent, 2.2)
     turn = rng.normal(0, 8) if rng.random() < 0.85 else rng.uniform(0, 360)
@@ -41,7 +41,7 @@ def vary(host: Host, rng: Rng) -> Host:
 
 def _with_another_brain(host: Host, rng: Rng) -> Host:
     """Heads are few, so make more: quiet ones, with fluid, strokes and bleeds that are no dark band."""
-    hu = cv2.bilateralFilter(host.hu.astype(np.float32), 9, 4 * host.noise_hu, 2.5)
+    hu: Image = cv2.bilateralFilter(host.hu.astype(np.float32), 9, 4 * host.noise_hu, 2.5)
     brain = host.brain()
     if brain.any():
         tissue = np.zeros_like(hu)

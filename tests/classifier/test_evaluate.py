@@ -1,0 +1,106 @@
+import json
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from qa_monitor.artefacts.labelled import read_labels
+from qa_monitor.artefacts.results import Artefact
+from qa_monitor.cli import app
+from qa_monitor.errors import InputError
+from qa_monitor.surveillance.accuracy import Judged, accuracy
+from tests.classifier.reviews import add_reviewed
+from tests.classifier.scans import body, gross, write
+
+METAL = Artefact.METAL
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
+
+
+def metal_accuracy(present, absent, absent_chance=1.0):
+    cases = [
+        Judged({METAL: score}, frozenset([METAL] * int(score > 0.5)), {METAL: there}, chance)
+        for scores, there, chance in ((present, True, 1.0), (absent, False, absent_chance))
+        for score in scores
+    ]
+    return accuracy(cases).classes[METAL]
+
+
+def test_roc_area_is_the_share_of_pairs_in_order_with_ties_as_halves():
+    found = metal_accuracy([0.9, 0.4, 0.2], [0.2, 0.6])
+    assert found.roc_area.value == pytest.approx(3.5 / 6)
+    assert (found.sensitivity.value, found.specificity.value) == pytest.approx((1 / 3, 1 / 2))
+
+
+def test_a_perfect_ranking_of_few_cases_is_not_certain():
+    assert metal_accuracy([0.9] * 3, [0.1] * 50).roc_area.low < 0.8
+
+
+def test_the_interval_of_the_area_covers_the_truth():
+    rng, true_area = np.random.default_rng(0), 0.8556  # Φ(1.5 / √2)
+    areas = [metal_accuracy(rng.normal(1.5, 1, 8), rng.normal(0, 1, 40)).roc_area for _ in range(200)]
+    assert np.mean([area.low <= true_area <= area.high for area in areas]) > 0.92
+
+
+def test_a_class_without_cases_has_no_figure():
+    found = metal_accuracy([], [0.1])
+    assert (found.roc_area, found.sensitivity, found.specificity.value) == (None, None, 1)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "file,labels,unsure\na.dcm,metal;beam_hardening,motion\n",
+        '\ufeffFile;Labels;Unsure\r\n a.dcm ;"Metal; Beam hardening";motion\r\n;;\r\n',
+        'unsure,labels,file,note\nmotion,"metal, beam-hardening",a.dcm\n\n',
+    ],
+)
+def test_labels_are_read_as_people_save_them(tmp_path, text):
+    (tmp_path / "a.dcm").touch()
+    (tmp_path / "labels.csv").write_bytes(text.encode())
+    (row,) = read_labels(tmp_path)
+    assert row.labels == {a: a in (METAL, Artefact.BEAM_HARDENING) for a in Artefact if a != Artefact.MOTION}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (b"file,labels\na.dcm,metall", "line 2: 'metall' is not one of"),
+        (b"file,labels\na.dcm,", "line 2: `labels` is empty"),
+        (b"file,labels\na.dcm,metal,ring", "line 2 has more cells"),
+        (b"file,labels\nb.dcm,none", "line 2: there is no file 'b.dcm'"),
+        (b"file,label\na.dcm,none", "no column `labels`"),
+        (b"file,labels\n", "lists no image"),
+        ("file,labels".encode("utf-16"), "not UTF-8"),
+    ],
+)
+def test_a_mistake_in_the_labels_is_named(tmp_path, text, message):
+    (tmp_path / "a.dcm").touch()
+    (tmp_path / "labels.csv").write_bytes(text)
+    with pytest.raises(InputError, match=message):
+        read_labels(tmp_path)
+
+
+def test_evaluate_a_folder_leaves_out_what_it_can_not_assess(tmp_path):
+    write(tmp_path / "metal", [gross(METAL, body())])
+    write(tmp_path / "clean", [body().hu])
+    (tmp_path / "note.txt").write_text("no image")
+    (tmp_path / "labels.csv").write_text("file,labels\nmetal/00000.dcm,metal\nclean,none\nnote.txt,none\n")
+    printed = json.loads(run("evaluate", tmp_path, "--json", "--roc", tmp_path / "roc.png"))
+    (found,) = printed["models"].values()
+    assert (found["stacks"], found["classes"]["metal"]["roc_area"]["value"]) == (2, 1)
+    assert [entry["reason"] for entry in printed["not_assessed"]] == ["not a DICOM file"]
+    assert (tmp_path / "roc.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_evaluate_on_reviews_weighs_each_by_its_chance_of_being_drawn(db, settings):
+    with pytest.raises(InputError, match="has been reviewed yet"):
+        run("evaluate", "--data-dir", settings.data_dir)
+    add_reviewed(db, settings, 1, gross(METAL, body()), {METAL})
+    add_reviewed(db, settings, 2, body().hu, {METAL}, chance=0.25)
+    add_reviewed(db, settings, 3, body().hu, {METAL}, chance=None)
+    (found,) = json.loads(run("evaluate", "--data-dir", settings.data_dir, "--json"))["models"].values()
+    assert (found["stacks"], found["classes"]["metal"]["sensitivity"]["value"]) == (2, pytest.approx(1 / 5))
+    assert "20.0 %" in run("evaluate", "--data-dir", settings.data_dir)
