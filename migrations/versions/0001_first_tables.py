@@ -185,6 +185,16 @@ def upgrade() -> None:
         op.f("ix_pacs_studies_pacs_id_state_day"), "pacs_studies", ["pacs_id", "state", "day"], unique=False
     )
     op.create_table(
+        "phantom_limits",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("scanner_id", sa.Integer(), nullable=True),
+        sa.Column("kvp", sa.Double(), nullable=True),
+        sa.Column("phantom", sa.Text(), nullable=True),
+        sa.Column("limits", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(["scanner_id"], ["scanners.id"], name=op.f("fk_phantom_limits_scanner_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_phantom_limits")),
+    )
+    op.create_table(
         "protocol_spellings",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("text", sa.Text(), nullable=False),
@@ -255,6 +265,14 @@ def upgrade() -> None:
         sqlite_with_rowid=False,
     )
     op.create_index(op.f("ix_tallies_scanner_id_span_start"), "tallies", ["scanner_id", "span", "start"], unique=False)
+    op.create_table(
+        "working_days",
+        sa.Column("scanner_id", sa.Integer(), nullable=False),
+        sa.Column("weekdays", sa.JSON(), nullable=False),
+        sa.Column("due_hour", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(["scanner_id"], ["scanners.id"], name=op.f("fk_working_days_scanner_id")),
+        sa.PrimaryKeyConstraint("scanner_id", name=op.f("pk_working_days")),
+    )
     op.create_table(
         "exams",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -404,6 +422,29 @@ def upgrade() -> None:
     op.create_index(op.f("ix_stacks_exam_id"), "stacks", ["exam_id"], unique=False)
     op.create_index(op.f("ix_stacks_review_images_from"), "stacks", ["review_images_from"], unique=False)
     op.create_index(op.f("ix_stacks_series_id"), "stacks", ["series_id"], unique=False)
+    op.create_table(
+        "phantom_results",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("stack_id", sa.Integer(), nullable=False),
+        sa.Column("scanner_id", sa.Integer(), nullable=False),
+        sa.Column("acquired", sa.DateTime(), nullable=False),
+        sa.Column("phantom", sa.Text(), nullable=False),
+        sa.Column("setup", sa.Text(), nullable=False),
+        sa.Column("dose", sa.Double(), nullable=True),
+        sa.Column("verdict", sa.Text(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.Column("checks", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(["scanner_id"], ["scanners.id"], name=op.f("fk_phantom_results_scanner_id")),
+        sa.ForeignKeyConstraint(
+            ["stack_id"], ["stacks.id"], name=op.f("fk_phantom_results_stack_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_phantom_results")),
+        sa.UniqueConstraint("stack_id", name=op.f("uq_phantom_results_stack_id")),
+    )
+    op.create_index(
+        op.f("ix_phantom_results_scanner_id_acquired"), "phantom_results", ["scanner_id", "acquired"], unique=False
+    )
+    op.create_index(op.f("ix_phantom_results_verdict"), "phantom_results", ["verdict"], unique=False)
     op.create_table(
         "results",
         sa.Column("id", sa.Integer(), nullable=False),
