@@ -27,6 +27,10 @@ class Profile:
     isocentre_known: bool
     """If not, radii are from the middle of the image."""
 
+    @property
+    def votes(self) -> Image:
+        return _votes(self.height_hu, self.error_hu)
+
     def to_bytes(self) -> bytes:
         values = np.array([self.height_hu, self.error_hu], "<f2")
         return _HEADER.pack(_FORMAT, self.isocentre_known) + values.tobytes()
@@ -55,7 +59,7 @@ def stack_profile(sums: Sequence[Image], grid: PolarGrid, *, isocentre_known: bo
     # Sectors near the centre share their noise, and the weights there overstate what they know.
     error = (1 + 13 * grid.step_mm / RADII_MM.clip(1)) / np.sqrt(weight)
     # Neighbouring slices share their anatomy, so the errors are scaled to the scatter that the profile really has.
-    error *= robust_deviation((total / weight / error)[seen])
+    error *= _robust_deviation((total / weight / error)[seen])
     return Profile(
         np.where(seen, total / weight, 0).astype(np.float32),
         np.where(seen, error.clip(0.02), np.inf).astype(np.float32),
@@ -76,7 +80,7 @@ class Fingerprint:
 def pool(profiles: Sequence[Profile]) -> Fingerprint:
     """Each exam's vote is clipped and its weight capped, so that no one patient carries the pool."""
     heights, errors = np.array([p.height_hu for p in profiles]), np.array([p.error_hu for p in profiles])
-    votes = (heights / errors).clip(-_LARGEST_VOTE, _LARGEST_VOTE)
+    votes = _votes(heights, errors)
     weights = np.minimum(1 / errors, np.sort(1 / errors, axis=0)[len(profiles) * 3 // 4])
     squares = np.square(weights)
     total = squares.sum(axis=0) + 1e-9
@@ -88,7 +92,13 @@ def pool(profiles: Sequence[Profile]) -> Fingerprint:
     # Anatomy leaves a broad bias, and a patient who is scanned again repeats a vote. A ring is narrow and rare.
     z, height_hu = (values - np.median(_nearby(values), axis=1) for values in (z, height_hu))
     seen = np.count_nonzero(weights, axis=0) >= len(profiles) / 4
-    return Fingerprint(len(profiles), height_hu * seen, z * seen / max(1, robust_deviation(z[seen])))
+    return Fingerprint(
+        len(profiles), height_hu * seen, z * seen / max(1, _robust_deviation(z[seen]) if seen.any() else 1)
+    )
+
+
+def _votes(height_hu: Image, error_hu: Image) -> Image:
+    return (height_hu / error_hu).clip(-_LARGEST_VOTE, _LARGEST_VOTE)
 
 
 def _nearby(values: NDArray[np.floating]) -> NDArray[np.float64]:
@@ -96,6 +106,6 @@ def _nearby(values: NDArray[np.floating]) -> NDArray[np.float64]:
     return np.lib.stride_tricks.sliding_window_view(np.pad(values.astype(float), 20, mode="reflect"), 41)
 
 
-def robust_deviation(values: NDArray[np.floating]) -> float:
+def _robust_deviation(values: NDArray[np.floating]) -> float:
     """The standard deviation about zero, from the median, which a few rings don't move."""
     return 1.4826 * float(np.median(abs(values)))

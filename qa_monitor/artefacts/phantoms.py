@@ -62,12 +62,17 @@ def machined_outline(coarse: Coarse, body: Body, geometry: Geometry) -> Disc | N
         kept = np.argsort(misfit_mm)[: _RAYS * 3 // 4]
     roughness = float(np.sqrt(np.mean(misfit_mm[kept] ** 2))) / step_mm
     ovality = math.hypot(terms[3], terms[4]) / terms[0]
-    has_skull = np.mean(rays.max(axis=1) > _BONE_HU) > 0.6
-    if terms[0] <= 0 or roughness > 0.09 or (has_skull and ovality > 0.02):
+    if terms[0] <= 0 or roughness > 0.09 or (ovality > 0.02 and _could_be_anatomy(rays, radii_mm < edge_mm[:, None])):
         return None
     shift_mm = -terms[1:3] / (2 * terms[0] ** 1.5)
     centre = np.array(body.centre) + shift_mm / pixel_mm * coarse.block
     return Disc((float(centre[0]), float(centre[1])), 1 / math.sqrt(terms[0] * (1 + ovality)))
+
+
+def _could_be_anatomy(rays: Image, inside: NDArray[np.bool_]) -> bool:
+    """A head or a limb can be a smooth oval, but has a skull or is not mostly of one material."""
+    values = rays[inside]
+    return bool(np.mean(rays.max(axis=1) > _BONE_HU) > 0.6 or np.mean(abs(values - np.median(values)) < 20) < 0.6)
 
 
 def _last_crossing(rays: Image) -> NDArray[np.float64]:

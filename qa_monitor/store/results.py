@@ -11,6 +11,7 @@ from qa_monitor.artefacts.results import StackResult
 from qa_monitor.clock import utc_now
 from qa_monitor.dicom.model import NotAssessed, Origin, Stack
 from qa_monitor.store.exams import derive_exam, exam_of, spelling_of
+from qa_monitor.store.phantom_judging import record_phantom
 from qa_monitor.store.series import record_series
 from qa_monitor.store.tables.exams import ExamRow, NotAssessedRow, ResultRow, SeriesRow, SeriesStatus, StackRow
 
@@ -42,6 +43,8 @@ def save_series(
         _set_aside(session, series, entry.origin, len(entry.paths), entry.reason, files_gone=entry.foreign)
 
     _derive_exams(session, exam_ids | _exam_ids(session, series))
+    for row, (stack, result) in zip(rows, stacks, strict=True):
+        record_phantom(session, row, stack, result)
     return rows
 
 

@@ -1,0 +1,53 @@
+"""Phantom results, and what the site asks of them."""
+
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ForeignKey, Index
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from qa_monitor.store.tables.base import Base, Id
+from qa_monitor.store.tables.exams import StackRow
+
+
+class PhantomResultRow(Base):
+    __tablename__ = "phantom_results"
+    __table_args__ = (Index(None, "scanner_id", "acquired"),)
+
+    id: Mapped[Id]
+    stack_id: Mapped[int] = mapped_column(ForeignKey("stacks.id", ondelete="CASCADE"), unique=True)
+    scanner_id: Mapped[int] = mapped_column(ForeignKey("scanners.id"))
+    acquired: Mapped[datetime]
+    phantom: Mapped[str]
+    setup: Mapped[str]
+    """The technique in words. Noise is compared only within one."""
+    dose: Mapped[float | None]
+    """CTDIvol, or else the tube current."""
+    verdict: Mapped[str] = mapped_column(index=True)
+    reason: Mapped[str] = mapped_column(default="")
+    """Why there is no verdict."""
+    checks: Mapped[dict[str, Any]]
+    """By name: the value, its unit, and the limits that it was judged by."""
+
+    stack: Mapped[StackRow] = relationship(lazy="joined", innerjoin=True)
+
+
+class PhantomLimitsRow(Base):
+    """Where the scanner, kVp or phantom is None, the row is for any."""
+
+    __tablename__ = "phantom_limits"
+
+    id: Mapped[Id]
+    scanner_id: Mapped[int | None] = mapped_column(ForeignKey("scanners.id"))
+    kvp: Mapped[float | None]
+    phantom: Mapped[str | None]
+    limits: Mapped[dict[str, Any]]
+
+
+class WorkingDaysRow(Base):
+    __tablename__ = "working_days"
+
+    scanner_id: Mapped[int] = mapped_column(ForeignKey("scanners.id"), primary_key=True)
+    weekdays: Mapped[list[int]]
+    """Monday is 0."""
+    due_hour: Mapped[int]
