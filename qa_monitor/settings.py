@@ -39,11 +39,13 @@ class Settings(BaseSettings):
     dicom_senders: tuple[Sender, ...] = Field(
         (), description='Who may send, beside those allowed in the dashboard: `["CT1@10.1.2.3", "10.1.4.0/24"]`.'
     )
-    dicom_tls_cert: Path | None = Field(
+    dicom_tls_certificate: FilePath | None = Field(
         None, description="A PEM certificate. With one, the DICOM port speaks only TLS."
     )
-    dicom_tls_key: Path | None = Field(None, description="Its private key, unless that is in the same file.")
-    dicom_tls_ca: Path | None = Field(None, description="With this CA, DICOM peers must show a certificate from it.")
+    dicom_tls_key: FilePath | None = Field(None, description="Its private key, unless that is in the same file.")
+    dicom_tls_ca: FilePath | None = Field(
+        None, description="With this CA, DICOM peers must show a certificate from it."
+    )
     dicom_timeout_seconds: PositiveFloat = Field(300, description="A DICOM peer that is silent for longer is cut off.")
     max_associations: PositiveInt = Field(128, description="Senders served at once.")
     max_object_gb: PositiveFloat = Field(4, description="A larger object is refused.")
@@ -93,6 +95,12 @@ class Settings(BaseSettings):
     report_hour: int = Field(6, ge=0, le=23, description="A report is written at this hour after its period ends.")
 
     # Spectral maps
+    map_days: PositiveFloat = Field(7, description="Maps are deleted at this age. Previews last like review images.")
+    maps_gb: PositiveFloat = Field(20, description="The oldest maps are deleted when together they pass this size.")
+    spectral_drift_percent: PositiveFloat = Field(1.5, description="How far an insert may drift from its calibration.")
+    vendor_vmi_percent: PositiveFloat = Field(5, description="How far an insert may be off in a vendor's VMI.")
+    vendor_iodine_mg_ml: PositiveFloat = Field(1, description="How far an insert may be off in a vendor's iodine map.")
+    vendor_iodine_percent: PositiveFloat = Field(10, description="The same as a share, where that allows more.")
 
     @field_validator("data_dir")
     @classmethod
@@ -112,6 +120,14 @@ class Settings(BaseSettings):
     @property
     def review_dir(self) -> Path:
         return self.data_dir / "review"
+
+    @property
+    def maps_dir(self) -> Path:
+        return self.data_dir / "maps"
+
+    @property
+    def previews_dir(self) -> Path:
+        return self.data_dir / "previews"
 
     @property
     def model_path(self) -> Path:

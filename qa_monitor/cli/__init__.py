@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from qa_monitor import __version__
-from qa_monitor.cli import access, analyze, data, model, pull, serve, spectral, surveillance, upkeep
+from qa_monitor.cli import access, analyze, calibrations, data, model, pull, serve, spectral, surveillance, upkeep
 from qa_monitor.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -44,6 +44,7 @@ app.command()(model.train)
 app.add_typer(model.model, name="model")
 app.command()(spectral.calibrate)
 app.command()(spectral.vma)
+app.add_typer(calibrations.calibrations, name="calibrations")
 app.command()(pull.pull)
 app.add_typer(access.users, name="users")
 app.add_typer(access.tokens, name="tokens")

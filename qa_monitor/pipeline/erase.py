@@ -24,7 +24,7 @@ def erase_study(db: Database, settings: Settings, study_uid: str) -> int:
             spool.remove(key)
         for key in stack_keys:
             review_path(settings, key).unlink(missing_ok=True)
-        erase_maps(session, settings, study_uid)
+        erase_maps(settings, study_uid)
         forget_study(session, study_uid)
         erasure.delete_study(session, study_uid)
     erasure.flush_deleted_pages(db)

@@ -57,6 +57,9 @@ class Setup(Stored):
             one_acquisition_number=len({stack.acquisition_number for stack in stacks}) == 1,
         )
 
+    def describe(self) -> str:
+        return "; ".join(describe_match(channel.match) for channel in self.channels)
+
 
 def is_match(stack: Stack, match: Match) -> bool:
     known = {"kev": stack.channel.kev, "channel": stack.channel.name, "KVP": stack.technique.kvp}

@@ -140,7 +140,7 @@ def _complete(channels: ChannelSet) -> ChannelSet:
 
 
 def _without_echoes(sets: list[ChannelSet]) -> list[ChannelSet]:
-    """A further reconstruction of an acquisition that has its map, such as one channel in thick slices, lacks nothing."""
+    """Where an acquisition has its map, a further reconstruction of one of its channels lacks nothing."""
 
     def acquisition(channels: ChannelSet) -> tuple[object, ...]:
         stack = channels.stacks[0]

@@ -16,7 +16,7 @@ from qa_monitor.errors import InputError
 from qa_monitor.spectral import quantities
 from qa_monitor.spectral.calibration import Calibration
 from qa_monitor.spectral.maps import Mapper, Maps, map_channels
-from qa_monitor.spectral.matching import describe_match, describe_stack
+from qa_monitor.spectral.matching import describe_stack
 from qa_monitor.spectral.output import DicomWriter, NpyWriter
 from qa_monitor.spectral.pairing import ChannelSet, pair, pair_monoenergetic
 
@@ -40,7 +40,7 @@ def channel_sets(stacks: Sequence[Stack], calibration: Calibration | None) -> li
         raise InputError(" ".join(dict.fromkeys(channels.problem for channels in sets)))
     found = ", ".join(dict.fromkeys(map(describe_stack, stacks)))
     if calibration:
-        wanted = "; ".join(describe_match(channel.match) for channel in calibration.setup.channels)
+        wanted = calibration.setup.describe()
         raise InputError(
             f"The calibration is for the channels {wanted} of {calibration.setup.scanner}. No series is one: {found}."
         )

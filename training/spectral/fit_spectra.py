@@ -98,8 +98,8 @@ class SpectraFitter:
             layout = self.scans[sample.scan].layout
             raise InputError(
                 f'In scan {sample.scan + 1} "{layout.name}", insert {sample.insert + 1} '
-                f'"{layout.inserts[sample.insert].name}" reads {abs(hu):.0f} HU {"more" if hu > 0 else "less"} than the '
-                "other inserts lead one to expect. Check its composition and density, and that no inserts were "
+                f'"{layout.inserts[sample.insert].name}" reads {abs(hu):.0f} HU {"more" if hu > 0 else "less"} than '
+                "the other inserts lead one to expect. Check its composition and density, and that no inserts were "
                 "swapped or the phantom scanned from its other side."
             )
 

@@ -11,7 +11,7 @@ _ADDED_KEV = (40, 70, 100)
 
 
 def fixed_energy_table(samples: Sequence[Sample], energies_kev: Sequence[float]) -> tuple[list[float], EnergyTable]:
-    """The outputs' energies, and the table. Where the manifest's are too few or close to give the rest, some are added."""
+    """The outputs' energies, and the table. Some are added where the manifest's are too few or too close."""
     has_iodine = any(sample.material.iodine_mg_ml for sample in samples)
     output_kev = sorted(energies_kev)
     if len(output_kev) < 2 + has_iodine or output_kev[-1] < 1.5 * output_kev[0]:

@@ -1,0 +1,97 @@
+"""Putting spectral calibrations to work in the service."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from qa_monitor.cli.access import WHO
+from qa_monitor.cli.common import AsJson, DataDir, open_site, print_json, print_table
+from qa_monitor.errors import InputError
+
+calibrations = typer.Typer(no_args_is_help=True, help="Manage the service's spectral calibrations and phantoms.")
+
+
+@calibrations.command("add")
+def add(file: Annotated[Path, typer.Argument(help="From `calibrate`.")], data_dir: DataDir = None) -> None:
+    """Map what its scanner sends from now on, and track later scans of its phantom."""
+    from qa_monitor.spectral.calibration import read_calibration
+    from qa_monitor.store import audit
+    from qa_monitor.store.calibrations import register_calibration
+
+    calibration = read_calibration(file)
+    with open_site(data_dir)[1].write() as session:
+        row = register_calibration(session, calibration)
+        audit.record(session, WHO, "added a calibration", f"{row.id}, {row.name}")
+    print(f"Calibration {row.id} is in use for {row.scanner_label}.")
+
+
+@calibrations.command("list")
+def list_calibrations(data_dir: DataDir = None, as_json: AsJson = False) -> None:
+    """List the calibrations, and whether each is in use, stale or retired."""
+    from qa_monitor.store import calibrations as stored
+
+    with open_site(data_dir)[1].read() as session:
+        records = [
+            {
+                "number": row.id,
+                "name": row.name,
+                "scanner": row.scanner_label,
+                "channels": stored.setup_of(row).describe(),
+                "method": row.method,
+                "scanned": row.scanned.isoformat(timespec="seconds"),
+                "state": stored.state_of(session, row),
+            }
+            for row in stored.calibrations(session, retired_too=True)
+        ]
+    if as_json:
+        print_json(records)
+    else:
+        headings = ["Number", "Name", "Scanner", "Channels", "Method", "Scanned", "State"]
+        print_table(headings, [[str(value) for value in record.values()] for record in records])
+
+
+@calibrations.command("retire")
+def retire(number: Annotated[int, typer.Argument(min=1, max=2**31 - 1)], data_dir: DataDir = None) -> None:
+    """Stop using a calibration. Its maps and drift history stay."""
+    from qa_monitor.store import audit
+    from qa_monitor.store.calibrations import retire_calibration
+
+    with open_site(data_dir)[1].write() as session:
+        retire_calibration(session, number)
+        audit.record(session, WHO, "retired a calibration", str(number))
+
+
+@calibrations.command("add-phantom")
+def add_phantom(
+    manifest: Annotated[Path, typer.Argument(help="Only its inserts are read.")], data_dir: DataDir = None
+) -> None:
+    """Check vendors' monoenergetic and iodine images of a phantom, with no calibration."""
+    from qa_monitor.spectral.manifest import read_manifest
+    from qa_monitor.store import audit
+    from qa_monitor.store.calibrations import register_phantom
+
+    read = read_manifest(manifest)
+    layouts = [scan.layout() for scan in read.scan]
+    with open_site(data_dir)[1].write() as session:
+        register_phantom(session, read.name, layouts)
+        audit.record(session, WHO, "added a spectral phantom", read.name)
+    rows = [
+        [layout.name, insert.name, "{:g}, {:g}".format(*insert.centre_mm), f"{insert.material.density_g_cm3:.4f}"]
+        for layout in layouts
+        for insert in layout.inserts
+    ]
+    print_table(["Scan", "Insert", "Centre, mm", "Density, g/cm³"], rows)
+
+
+@calibrations.command("template")
+def template(out: Annotated[Path, typer.Argument(help="The file to write.")] = Path("calibration.toml")) -> None:
+    """Write a manifest to start from, in the shape of a commercial multi-energy phantom."""
+    from importlib.resources import files
+
+    try:
+        with out.open("xb") as file:
+            file.write(files("qa_monitor.spectral").joinpath("template.toml").read_bytes())
+    except OSError as error:
+        raise InputError(f"{out} can't be written: {error.strerror}") from None
+    print(f"Wrote {out}.")

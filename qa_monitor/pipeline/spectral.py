@@ -1,0 +1,184 @@
+"""The service's spectral maps: what is still to make in a study, making it, and storing the outcome."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from hashlib import blake2b
+
+from qa_monitor.clock import utc_now
+from qa_monitor.dicom.model import Stack
+from qa_monitor.pipeline.spectral_retention import remove_files
+from qa_monitor.settings import Settings
+from qa_monitor.spectral.folders import scan_folder
+from qa_monitor.spectral.matching import describe_stack
+from qa_monitor.spectral.pairing import ChannelSet, pair, pair_monoenergetic
+from qa_monitor.spectral.phantom import Layout
+from qa_monitor.spectral.results import MapResult, Reading
+from qa_monitor.store import calibrations, spectral_scans
+from qa_monitor.store.database import Session
+from qa_monitor.store.tables.spectral import (
+    CalibrationRow,
+    InsertReadingRow,
+    SpectralKind,
+    SpectralScanRow,
+    SpectralStatus,
+)
+
+
+@dataclass(frozen=True)
+class MapTask:
+    kind: SpectralKind
+    channels: ChannelSet
+    settings: Settings
+    calibration_id: int | None = None
+    calibration_file: str = ""
+    phantoms: Mapping[str, Sequence[Layout]] = field(default_factory=dict)
+
+    @property
+    def stack_keys(self) -> set[str]:
+        return {stack.key for stack in self.channels.stacks}
+
+    @property
+    def key(self) -> str:
+        named = " ".join([self.kind, *sorted(self.stack_keys), self.channels.problem])
+        return blake2b(named.encode(), digest_size=16).hexdigest()
+
+    @property
+    def inputs(self) -> str:
+        return f"{self.calibration_id} {[len(stack.frames) for stack in self.channels.stacks]}"
+
+    @property
+    def study_uid(self) -> str:
+        return self.channels.stacks[0].origin.study_uid
+
+
+def plan_maps(
+    session: Session, study_uid: str, stacks: Sequence[Stack], iodine_maps: Sequence[Stack], settings: Settings
+) -> list[MapTask]:
+    """Stores the reason for each acquisition that can have no map, and gives the tasks that are not done yet."""
+    stacks, iodine_maps = ([s for s in each if s.origin.study_uid == study_uid] for each in (stacks, iodine_maps))
+    tasks = [
+        *_calibrated(session, stacks, settings),
+        *(MapTask(SpectralKind.MONOENERGETIC, channels, settings) for channels in pair_monoenergetic(stacks)),
+        *_vendor_checks(session, [*(s for s in stacks if s.channel.kev is not None), *iodine_maps], settings),
+    ]
+    in_spool, done = {stack.key for stack in stacks}, []
+    for row in spectral_scans.scans_of_study(session, study_uid):
+        if row.status == SpectralStatus.DONE:
+            done.append(row)
+        elif row.status == SpectralStatus.REFUSED and in_spool.issuperset(row.stack_keys):
+            session.delete(row)
+    tasks = [task for task in tasks if not any(_covers(row, task) for row in done)]
+    for task in tasks:
+        if task.channels.problem:
+            _store(session, task, SpectralStatus.REFUSED, MapResult(0, notes=[task.channels.problem]))
+    return [_with_file(session, task) for task in tasks if not task.channels.problem]
+
+
+def make_maps(task: MapTask) -> MapResult:
+    # These load the attenuation tables and the solvers, which the coordinator and most workers never need.
+    from qa_monitor.spectral.calibration import parse_calibration
+    from qa_monitor.spectral.jobs import Room, check_vendor_series, store_maps
+
+    if task.kind == SpectralKind.VENDOR_CHECK:
+        return check_vendor_series(task.channels.stacks[0], task.phantoms)
+    settings = task.settings
+    maps, preview = (scan_folder(root, task.study_uid, task.key) for root in (settings.maps_dir, settings.previews_dir))
+    calibration = parse_calibration(task.calibration_file, "The calibration") if task.calibration_file else None
+    return store_maps(task.channels, calibration, Room(maps, preview, settings.maps_gb * 1e9))
+
+
+def save_maps(session: Session, task: MapTask, result: MapResult) -> None:
+    _store(session, task, SpectralStatus.DONE, result)
+
+
+def fail_maps(session: Session, task: MapTask, reason: str) -> None:
+    remove_files(task.settings, task.study_uid, task.key)
+    _store(session, task, SpectralStatus.FAILED, MapResult(0, notes=[reason]))
+
+
+def _calibrated(session: Session, stacks: Sequence[Stack], settings: Settings) -> Iterator[MapTask]:
+    """The newest calibration that fits an acquisition maps it. If none does, the nearest says why."""
+    labels = {stack.origin.scanner.label for stack in stacks}
+    registered = calibrations.calibrations(session)
+    own = [row for row in registered if row.scanner_label in labels]
+    found = []
+    for row in own or registered:
+        setup = calibrations.setup_of(row)
+        # Another scanner's calibration is worth a word only where all of its channels seem to be there.
+        fewest = 1 if own else len(setup.channels)
+        for channels in pair(setup, stacks) if len(stacks) >= fewest else ():
+            if len(channels.stacks) >= fewest:
+                found.append(MapTask(SpectralKind.CALIBRATED, _unless_stale(session, row, channels), settings, row.id))
+    taken: set[str] = set()
+    for task in sorted(found, key=lambda task: (bool(task.channels.problem), -len(task.channels.stacks))):
+        if not taken & task.stack_keys:
+            taken |= task.stack_keys
+            yield task
+
+
+def _unless_stale(session: Session, row: CalibrationRow, channels: ChannelSet) -> ChannelSet:
+    changed = None if channels.problem else calibrations.stale_since(session, row)
+    if changed and channels.stacks[0].origin.acquired >= changed:
+        return replace(channels, problem=f"The calibration is stale: the tube was changed on {changed:%Y-%m-%d}.")
+    return channels
+
+
+def _vendor_checks(session: Session, stacks: Sequence[Stack], settings: Settings) -> Iterator[MapTask]:
+    if stacks and (phantoms := calibrations.phantoms(session)):
+        for stack in stacks:
+            yield MapTask(SpectralKind.VENDOR_CHECK, ChannelSet((stack,)), settings, phantoms=phantoms)
+
+
+def _covers(done: SpectralScanRow, task: MapTask) -> bool:
+    """Also where some of a map's series have left the spool since, which takes nothing from the map."""
+    if done.key == task.key:
+        return done.inputs == task.inputs
+    kept = set(done.stack_keys)
+    return done.kind == task.kind and (task.stack_keys <= kept if task.channels.problem else task.stack_keys < kept)
+
+
+def _with_file(session: Session, task: MapTask) -> MapTask:
+    if task.calibration_id is None:
+        return task
+    return replace(task, calibration_file=session.get_one(CalibrationRow, task.calibration_id).document)
+
+
+def _store(session: Session, task: MapTask, status: SpectralStatus, result: MapResult) -> None:
+    stacks, now = task.channels.stacks, utc_now()
+    if (exam_id := spectral_scans.exam_id_of(session, stacks[0].origin)) is None:
+        return remove_files(task.settings, task.study_uid, task.key)
+    for row in spectral_scans.scans_of_study(session, task.study_uid):
+        outdone = status == SpectralStatus.DONE and row.kind == task.kind and task.stack_keys.issuperset(row.stack_keys)
+        if outdone and row.key != task.key:
+            remove_files(task.settings, task.study_uid, row.key)
+        if outdone or row.key == task.key:
+            session.delete(row)
+    readings = [InsertReadingRow(**asdict(reading), limit=_limit(task, reading)) for reading in result.readings]
+    row = SpectralScanRow(
+        key=task.key,
+        exam_id=exam_id,
+        kind=task.kind,
+        stack_keys=sorted(task.stack_keys),
+        inputs=task.inputs,
+        calibration_id=task.calibration_id,
+        acquired=stacks[0].origin.acquired,
+        description=" + ".join(map(describe_stack, stacks)),
+        status=status,
+        notes=list(result.notes),
+        slices=result.slices,
+        map_bytes=result.map_bytes,
+        maps_from=now if result.map_bytes else None,
+        preview_from=now if result.has_preview else None,
+        phantom=result.phantom,
+        passed=all(reading.passed for reading in readings) if readings else None,
+        readings=readings,
+    )
+    return spectral_scans.add_scan(session, row)
+
+
+def _limit(task: MapTask, reading: Reading) -> float:
+    if task.kind == SpectralKind.CALIBRATED:
+        return task.settings.spectral_drift_percent
+    if reading.kev is not None:
+        return task.settings.vendor_vmi_percent
+    return max(task.settings.vendor_iodine_mg_ml, task.settings.vendor_iodine_percent / 100 * reading.expected)
