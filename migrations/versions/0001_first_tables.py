@@ -18,6 +18,21 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_audit")),
     )
     op.create_table(
+        "calibrations",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("scanner_label", sa.Text(), nullable=False),
+        sa.Column("method", sa.Text(), nullable=False),
+        sa.Column("scanned", sa.DateTime(), nullable=False),
+        sa.Column("setup", sa.Text(), nullable=False),
+        sa.Column("document", sa.Text(), nullable=False),
+        sa.Column("left_out_mean_percent", sa.Double(), nullable=False),
+        sa.Column("left_out_worst_percent", sa.Double(), nullable=False),
+        sa.Column("registered", sa.DateTime(), nullable=False),
+        sa.Column("retired", sa.DateTime(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_calibrations")),
+    )
+    op.create_table(
         "destinations",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
@@ -94,6 +109,14 @@ def upgrade() -> None:
     op.create_index(op.f("ix_series_originals_gone"), "series", ["originals_gone"], unique=False)
     op.create_index(op.f("ix_series_status"), "series", ["status"], unique=False)
     op.create_index(op.f("ix_series_study_uid"), "series", ["study_uid"], unique=False)
+    op.create_table(
+        "spectral_phantoms",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("layouts", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_spectral_phantoms")),
+        sa.UniqueConstraint("name", name=op.f("uq_spectral_phantoms_name")),
+    )
     op.create_table(
         "tokens",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -382,6 +405,35 @@ def upgrade() -> None:
     op.create_index(op.f("ix_reviews_exam_id"), "reviews", ["exam_id"], unique=False)
     op.create_index(op.f("ix_reviews_reviewed"), "reviews", ["reviewed"], unique=False)
     op.create_table(
+        "spectral_scans",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("exam_id", sa.Integer(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("stack_keys", sa.JSON(), nullable=False),
+        sa.Column("inputs", sa.Text(), nullable=False),
+        sa.Column("calibration_id", sa.Integer(), nullable=True),
+        sa.Column("acquired", sa.DateTime(), nullable=False),
+        sa.Column("description", sa.Text(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("notes", sa.JSON(), nullable=False),
+        sa.Column("slices", sa.Integer(), nullable=False),
+        sa.Column("map_bytes", sa.Integer(), nullable=False),
+        sa.Column("maps_from", sa.DateTime(), nullable=True),
+        sa.Column("preview_from", sa.DateTime(), nullable=True),
+        sa.Column("phantom", sa.Text(), nullable=False),
+        sa.Column("passed", sa.Boolean(), nullable=True),
+        sa.ForeignKeyConstraint(["calibration_id"], ["calibrations.id"], name=op.f("fk_spectral_scans_calibration_id")),
+        sa.ForeignKeyConstraint(["exam_id"], ["exams.id"], name=op.f("fk_spectral_scans_exam_id"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_spectral_scans")),
+        sa.UniqueConstraint("key", name=op.f("uq_spectral_scans_key")),
+    )
+    op.create_index(op.f("ix_spectral_scans_acquired"), "spectral_scans", ["acquired"], unique=False)
+    op.create_index(op.f("ix_spectral_scans_exam_id"), "spectral_scans", ["exam_id"], unique=False)
+    op.create_index(op.f("ix_spectral_scans_maps_from"), "spectral_scans", ["maps_from"], unique=False)
+    op.create_index(op.f("ix_spectral_scans_passed_acquired"), "spectral_scans", ["passed", "acquired"], unique=False)
+    op.create_index(op.f("ix_spectral_scans_preview_from"), "spectral_scans", ["preview_from"], unique=False)
+    op.create_table(
         "stacks",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("key", sa.Text(), nullable=False),
@@ -422,6 +474,22 @@ def upgrade() -> None:
     op.create_index(op.f("ix_stacks_exam_id"), "stacks", ["exam_id"], unique=False)
     op.create_index(op.f("ix_stacks_review_images_from"), "stacks", ["review_images_from"], unique=False)
     op.create_index(op.f("ix_stacks_series_id"), "stacks", ["series_id"], unique=False)
+    op.create_table(
+        "insert_readings",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("scan_id", sa.Integer(), nullable=False),
+        sa.Column("insert", sa.Text(), nullable=False),
+        sa.Column("kev", sa.Double(), nullable=True),
+        sa.Column("expected", sa.Double(), nullable=False),
+        sa.Column("measured", sa.Double(), nullable=False),
+        sa.Column("error", sa.Double(), nullable=False),
+        sa.Column("limit", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["scan_id"], ["spectral_scans.id"], name=op.f("fk_insert_readings_scan_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_insert_readings")),
+    )
+    op.create_index(op.f("ix_insert_readings_scan_id"), "insert_readings", ["scan_id"], unique=False)
     op.create_table(
         "phantom_results",
         sa.Column("id", sa.Integer(), nullable=False),
