@@ -5,7 +5,7 @@ import streamlit as st
 from qa_monitor import __version__
 from qa_monitor.dashboard import frame, ui
 from qa_monitor.dashboard.access.visitors import AT_THIS_MACHINE
-from qa_monitor.dashboard.pages import overview
+from qa_monitor.dashboard.pages import exams, overview, prevalence, reports, review, scanner, settings
 from qa_monitor.dashboard.site import Site
 from qa_monitor.dashboard.templating import ASSETS
 from qa_monitor.errors import InputError
@@ -13,6 +13,12 @@ from qa_monitor.store.database import DatabaseUnavailable
 
 PAGES = {
     "Overview": (overview.show, "monitor_heart"),
+    "Prevalence": (prevalence.show, "grid_on"),
+    "Review": (review.show, "fact_check"),
+    "Exams": (exams.show, "search"),
+    "Scanner": (scanner.show, "radiology"),
+    "Reports": (reports.show, "description"),
+    "Settings": (settings.show, "settings"),
 }
 
 

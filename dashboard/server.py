@@ -87,7 +87,5 @@ def _configuration(site: Site) -> uvicorn.Config:
     try:
         configuration.load()
     except (ssl.SSLError, PermissionError) as error:
-        raise InputError(
-            f"{site.settings.web_tls_certificate} and web_tls_key must be a readable PEM certificate and its key: {error}"
-        ) from None
+        raise InputError(f"web_tls_certificate and web_tls_key must be readable, PEM and a pair: {error}") from None
     return configuration

@@ -4,12 +4,14 @@ Streamlit reads nearly every string as Markdown, which no escaping fully switche
 goes only through these functions, or into a drop-down's options, an input's value or a chart.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal
 
+import altair as alt
 import streamlit as st
 from markupsafe import Markup
+from streamlit.delta_generator import DeltaGenerator
 
 from qa_monitor.dashboard.templating import render
 from qa_monitor.errors import InputError
@@ -46,7 +48,12 @@ def table(rows: Sequence[Mapping[str, object]], *, empty: str = "None.") -> None
 
 
 def facts(values: Mapping[str, object]) -> None:
-    show("facts", values=values)
+    show("facts", values=values, large=False)
+
+
+def tiles(values: Mapping[str, object]) -> None:
+    """A page's headline numbers."""
+    show("facts", values=values, large=True)
 
 
 def link(words: object, href: str) -> Markup:
@@ -54,16 +61,30 @@ def link(words: object, href: str) -> Markup:
     return Markup('<a class="qa-link" href="{}">{}</a>').format(href, words)
 
 
+def download(words: object, href: str) -> Markup:
+    return Markup('<a class="qa-download" href="{}" download>{}</a>').format(href, words)
+
+
 def badge(words: object, tone: Tone) -> Markup:
     """Each tone has a sign of its own, so colour never carries the meaning alone."""
     return Markup('<span class="qa-badge qa-{}">{}</span>').format(tone, words)
+
+
+def quiet(words: object) -> Markup:
+    return Markup('<span class="qa-aside">{}</span>').format(words)
 
 
 def joined(parts: Sequence[object], between: str = " ") -> Markup:
     return Markup(between).join(parts)
 
 
-def chart(drawing: Any) -> None:
+def chart(drawing: Any, link: Callable[[dict[str, Any]], str] | None = None) -> None:
+    """An Altair chart. With `link`, a click on a mark that has a tooltip goes to the address for its record."""
+    if link:
+        drawing.data["href"] = [link(record) for record in drawing.data.to_dict("records")]
+        for layer in drawing.layer:
+            if layer.data is alt.Undefined and layer.encoding["tooltip"] is not alt.Undefined:
+                layer.encoding["href"] = alt.Href("href:N")
     st.altair_chart(drawing, width="stretch")
 
 
@@ -76,9 +97,26 @@ def mistakes() -> Iterator[None]:
         notice(str(error), "bad")
 
 
+def row() -> DeltaGenerator:
+    """One item of a list, with its buttons beside it."""
+    return st.container(border=True, horizontal=True, vertical_alignment="center")
+
+
+@contextmanager
+def form(key: str) -> Iterator[None]:
+    """Fields side by side, with any mistake below them. What was typed stays until `done`."""
+    with (
+        st.form(f"{key}-{st.session_state.get('changes', 0)}"),
+        mistakes(),
+        st.container(horizontal=True, vertical_alignment="bottom"),
+    ):
+        yield
+
+
 def done(message: str) -> None:
     """Draws the page again after a change, and says what happened. The message is Markdown."""
     st.session_state["done"] = message
+    st.session_state["changes"] = st.session_state.get("changes", 0) + 1
     st.rerun()
 
 

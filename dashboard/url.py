@@ -1,7 +1,7 @@
 """Controls whose state is the page's address, so that any view can be bookmarked or sent to a colleague."""
 
 from collections.abc import Mapping, Sequence
-from datetime import date, timedelta
+from datetime import date
 from typing import Any, TypeVar
 from urllib.parse import urlencode
 
@@ -37,7 +37,7 @@ def number(name: str) -> int | None:
 
 
 def choice(
-    label: str, name: str, options: Mapping[T, str], *, default: T | None = None, blank: str = "All"
+    label: str, name: str, options: Mapping[T, str], *, default: T | None = None, blank: str = "All", width: int = 0
 ) -> T | None:
     """A drop-down of `{value: text}`. Without a default it can be cleared, and then gives None."""
     return st.selectbox(
@@ -46,6 +46,7 @@ def choice(
         index=None if default is None else 0,
         format_func=options.__getitem__,
         placeholder=blank,
+        width=width or "stretch",
         **_bound(name, _option(name, list(options), default)),
     )
 
@@ -76,23 +77,21 @@ def search(label: str, name: str, *, placeholder: str = "") -> str:
     return "".join(filter(str.isprintable, typed or "")).strip()
 
 
-def day(label: str, name: str, default: date | None = None) -> date | None:
+def days(first: date, last: date) -> tuple[date, date]:
+    """The first and the last day, given their defaults."""
+    return _day("From", "from", first), _day("To", "to", last)
+
+
+def _day(label: str, name: str, default: date) -> date:
     try:
         value = date.fromisoformat(st.query_params[name]) if name in st.query_params else default
-        if value and not EARLIEST <= value <= LATEST:
+        if not EARLIEST <= value <= LATEST:
             raise ValueError
     except ValueError:
         raise InputError(f"In the address, “{name}” must be a date such as 2026-01-31.") from None
-    return st.date_input(label, None, EARLIEST, LATEST, format="YYYY-MM-DD", **_bound(name, value))
-
-
-def period(until: date, days: int) -> tuple[date, date]:
-    """First and last day; by default the `days` up to `until`."""
-    usual_first = until - timedelta(days=days - 1)
-    first, last = day("From", "from", usual_first) or usual_first, day("To", "to", until) or until
-    if first > last:
-        raise InputError("The period ends before it begins.")
-    return first, last
+    return (
+        st.date_input(label, None, EARLIEST, LATEST, format="YYYY-MM-DD", width=125, **_bound(name, value)) or default
+    )
 
 
 def _option(name: str, values: Sequence[T], default: T | None) -> T | None:
@@ -102,7 +101,7 @@ def _option(name: str, values: Sequence[T], default: T | None) -> T | None:
         if str(value) == st.query_params[name]:
             return value
     # Dropping the filter instead would show other numbers under the same link.
-    raise InputError(f"The address names a {name} that does not exist, or no longer does.")
+    raise InputError(f"The address asks for something that does not exist, or no longer does: see its “{name}”.")
 
 
 def _bound(name: str, value: object) -> dict[str, Any]:

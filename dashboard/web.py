@@ -1,14 +1,17 @@
 """Everything on the web port, put together."""
 
+from functools import partial
+
 from fastapi import FastAPI
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Lifespan
 
 from qa_monitor import __version__
-from qa_monitor.dashboard import api
+from qa_monitor.dashboard import api, downloads, images
 from qa_monitor.dashboard.access import login, oidc
 from qa_monitor.dashboard.access.guard import Guard, database_unavailable
 from qa_monitor.dashboard.access.visitors import has_login
+from qa_monitor.dashboard.metrics import metrics
 from qa_monitor.dashboard.site import Site
 from qa_monitor.dashboard.templating import ASSETS
 from qa_monitor.store.database import DatabaseUnavailable
@@ -26,6 +29,9 @@ def web_app(site: Site, pages: ASGIApp, lifespan: Lifespan[FastAPI] | None = Non
     def health() -> dict[str, object]:
         return {"status": "ok", "version": __version__, "login": has_login(site)}
 
+    app.add_route("/metrics", partial(metrics, site))
+    app.add_route("/images/{stack_id:int}", partial(images.review_images, site))
+    app.add_route("/downloads/reports/{report_id:int}.{form}", partial(downloads.report, site))
     app.mount("/api", api.api_app(site))
     app.mount("/assets", StaticFiles(directory=ASSETS))
     app.mount("/", pages)

@@ -1,12 +1,16 @@
 // A plain link would load Streamlit afresh. This makes it a step in the history, which Streamlit follows at once.
 if (!window.qaLinksInstalled) {
   window.qaLinksInstalled = true;
-  document.addEventListener("click", (event) => {
-    const link = event.target.closest("a.qa-link");
-    if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  const follow = (event) => {
+    // Vega keeps each mark's record on its SVG element.
+    const href = event.target.closest("a.qa-link")?.href ?? event.target.__data__?.href;
+    if (!href || event.ctrlKey || event.metaKey || event.shiftKey) return;
     event.preventDefault();
-    history.pushState({}, "", link.href);
+    event.stopPropagation();
+    history.pushState({}, "", href);
     dispatchEvent(new PopStateEvent("popstate"));
     document.querySelector("[data-testid=stMain]").scrollTo(0, 0);
-  });
+    document.querySelector("#vg-tooltip-element")?.classList.remove("visible");
+  };
+  document.addEventListener("click", follow, { capture: true });
 }

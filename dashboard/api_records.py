@@ -1,0 +1,80 @@
+"""The shapes of the API's answers."""
+
+from datetime import date, datetime
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from qa_monitor.artefacts.results import Artefact
+from qa_monitor.store.selection import artefacts_in
+from qa_monitor.store.tables.exams import ExamRow
+from qa_monitor.surveillance.conditions import AlertKind
+
+_WALL_CLOCK = "On the site's wall clock."
+
+
+class PrevalenceRecord(BaseModel):
+    start: date | None = Field(description="The period's first day, if split by time.")
+    scanner_id: int | None
+    scanner: str | None
+    protocol_id: int | None
+    protocol: str | None
+    artefact: str
+    exams: int
+    assessed: int
+    not_assessed_share: float
+    flagged: int
+    reviewed: int = Field(description="Reviews of exams that were drawn at random.")
+    flag_rate: float | None = Field(description="Flagged over assessed. Null if none was assessed.")
+    flag_rate_low: float | None
+    flag_rate_high: float | None
+    prevalence: float | None = Field(description="The flag rate corrected by reviews. Null while they are too few.")
+    prevalence_low: float | None
+    prevalence_high: float | None
+
+
+class ExamRecord(BaseModel):
+    id: int
+    study_uid: str
+    scanner_id: int
+    scanner: str
+    protocol_id: int
+    protocol: str
+    acquired: datetime = Field(description=_WALL_CLOCK)
+    is_phantom: bool
+    assessed: bool
+    flagged: list[Artefact] | None = Field(description="Null if it was not assessed.")
+    model_version: str
+    on_hold: bool
+    kvp: float | None
+    kernel: str
+    thickness_mm: float | None
+    ctdi_vol_mgy: float | None
+    noise_hu: float | None
+    water_equivalent_diameter_mm: float | None
+    off_centre_mm: float | None
+    above_isocentre_mm: float | None
+
+    @classmethod
+    def of(cls, exam: ExamRow) -> Self:
+        flagged = sorted(artefacts_in(exam.flags)) if exam.assessed else None
+        return cls(**vars(exam) | {"scanner": exam.scanner.name, "protocol": exam.protocol.name, "flagged": flagged})
+
+
+class AlertRecord(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+    id: int
+    kind: AlertKind
+    title: str
+    scanner: str | None
+    scanner_ids: list[int]
+    protocol_id: int | None
+    artefact: Artefact | None
+    message: str = Field(description="What changed.")
+    advice: str = Field(description="What to check.")
+    since: datetime = Field(description=_WALL_CLOCK)
+    opened: datetime
+    closed: datetime | None
+    closed_by: str = Field(description="Empty if it is open, or closed itself.")
+    action: str

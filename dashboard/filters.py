@@ -1,0 +1,56 @@
+"""The filters that several pages share, and links that carry them from a number to its exams."""
+
+from dataclasses import replace
+from datetime import date
+from typing import Any
+
+from qa_monitor.dashboard import frame, url
+from qa_monitor.store.counts import counted_scanners
+from qa_monitor.store.protocols import protocols
+from qa_monitor.store.selection import TARGETS, Selection, Target
+from qa_monitor.surveillance.periods import Period
+from qa_monitor.surveillance.prevalence import default_days
+
+
+def selection(*, scanner_id: int | None = None) -> Selection:
+    """Draws into a horizontal container. A page about one scanner gives its id, and is about patients."""
+    with frame.read() as session:
+        scanners, (first, last) = counted_scanners(session), default_days(session, frame.today())
+        protocol_names = {protocol.id: protocol.name for protocol in protocols(session)}
+    first, last = url.days(first, last)
+    phantoms = False
+    if scanner_id is None:
+        kinds = {"patients": "Patients", "phantoms": "Phantoms"}
+        phantoms = url.choice("Of", "of", kinds, default="patients", width=130) == "phantoms"
+        scanner_id = url.choice("Scanner", "scanner", scanners)
+    protocol_id = url.choice("Protocol", "protocol", protocol_names)
+    return Selection(first, last, (scanner_id,) if scanner_id else (), (protocol_id,) if protocol_id else (), phantoms)
+
+
+def target(label: str, default: Target | None = None) -> Target | None:
+    return url.choice(
+        label, "artefact", {one: one.label for one in TARGETS.values()}, default=default, blank="Flagged or not"
+    )
+
+
+def period(default: Period) -> Period:
+    return url.choice("By", "by", {one: one.capitalize() for one in Period}, default=default, width=110) or default
+
+
+def exams_of(chosen: Selection, **more: object) -> str:
+    """The address of the list of these exams."""
+    query = {
+        "from": chosen.first,
+        "to": chosen.last,
+        "scanner": next(iter(chosen.scanner_ids), None),
+        "protocol": next(iter(chosen.protocol_ids), None),
+        "of": "phantoms" if chosen.phantoms else None,
+    }
+    return url.to("exams", **(query | more))
+
+
+def exams_of_point(chosen: Selection, period: Period, record: dict[str, Any], **more: object) -> str:
+    """For a point on a chart of time, whose period may reach beyond the chosen days."""
+    start = date.fromisoformat(record["From"])
+    first, last = max(start, chosen.first or date.min), min(period.last(start), chosen.last or date.max)
+    return exams_of(replace(chosen, first=first, last=last), **more)

@@ -1,0 +1,74 @@
+"""Prometheus metrics. They are read from the database and the spool, so any web process gives the same."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+from starlette.requests import Request
+from starlette.responses import Response
+
+from qa_monitor.artefacts.results import Artefact
+from qa_monitor.clock import utc_now
+from qa_monitor.dashboard.site import Site
+from qa_monitor.receive.usage import backlog, disk
+from qa_monitor.store.counts import counted_scanners, counts
+from qa_monitor.store.database import Session
+from qa_monitor.store.scanners import last_exams
+from qa_monitor.store.selection import Selection
+from qa_monitor.store.status import status
+from qa_monitor.surveillance.alerts import open_alerts
+from qa_monitor.surveillance.conditions import AlertKind
+
+_SCANNER = ["scanner_id", "scanner"]
+
+
+def metrics(site: Site, _: Request) -> Response:
+    return Response(generate_latest(_SiteCollector(site)), media_type=CONTENT_TYPE_LATEST)
+
+
+class _SiteCollector(Collector):
+    def __init__(self, site: Site) -> None:
+        self.site = site
+
+    def collect(self) -> Iterator[Metric]:
+        with self.site.db.read() as session:
+            yield from self._service(session)
+            yield from self._scanners(session)
+
+    def _service(self, session: Session) -> Iterator[Metric]:
+        stored, behind = status(session, {}), backlog(self.site.settings)
+        waited_seconds = (utc_now() - behind.since).total_seconds() if behind.since else 0
+        yield CounterMetricFamily("qa_monitor_images", "Images whose series has been dealt with.", stored["images"])
+        yield GaugeMetricFamily("qa_monitor_series_done", "Series that were analysed.", stored["series"]["done"])
+        yield GaugeMetricFamily("qa_monitor_series_failed", "Series that failed.", stored["series"]["failed"])
+        yield GaugeMetricFamily("qa_monitor_backlog_series", "Series that are ready for analysis.", behind.series)
+        yield GaugeMetricFamily("qa_monitor_backlog_seconds", "How long the oldest has been ready.", waited_seconds)
+        yield GaugeMetricFamily(
+            "qa_monitor_disk_free_bytes", "On the spool's disk.", disk(self.site.settings).free_bytes
+        )
+        alerts = GaugeMetricFamily("qa_monitor_open_alerts", "Open alerts.", labels=["kind"])
+        by_kind = Counter(alert.kind for alert in open_alerts(session))
+        for kind in AlertKind:
+            alerts.add_metric([kind], by_kind[kind])
+        yield alerts
+
+    def _scanners(self, session: Session) -> Iterator[Metric]:
+        """Gauges, because erasing, merging and late images can lower a count."""
+        labels = {number: [str(number), name] for number, name in counted_scanners(session).items()}
+        exams = GaugeMetricFamily("qa_monitor_exams", "Patients' exams.", labels=_SCANNER)
+        assessed = GaugeMetricFamily("qa_monitor_exams_assessed", "Those that were assessed.", labels=_SCANNER)
+        flagged = GaugeMetricFamily("qa_monitor_exams_flagged", "Those flagged.", labels=[*_SCANNER, "artefact"])
+        for scanner_id, total, total_assessed, *each in counts(session, Selection(), ["scanner_id"], list(Artefact)):
+            exams.add_metric(labels[scanner_id], total)
+            assessed.add_metric(labels[scanner_id], total_assessed)
+            for artefact, total_flagged in zip(Artefact, each, strict=True):
+                flagged.add_metric([*labels[scanner_id], artefact], total_flagged)
+        last = GaugeMetricFamily("qa_monitor_last_exam_timestamp_seconds", "Its acquisition.", labels=_SCANNER)
+        for scanner_id, exam in last_exams(session).items():
+            if scanner_id in labels:
+                last.add_metric(
+                    labels[scanner_id], exam.acquired.replace(tzinfo=self.site.settings.time_zone).timestamp()
+                )
+        yield from (exams, assessed, flagged, last)

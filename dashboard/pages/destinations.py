@@ -1,0 +1,52 @@
+"""Settings: where alerts and reports are sent."""
+
+import streamlit as st
+
+from qa_monitor.dashboard import frame, ui
+from qa_monitor.reports.destinations import Destination, add_destination, destinations, send_test
+from qa_monitor.store.outbox import remove_destination
+from qa_monitor.store.roles import Role
+
+EXAMPLES = {
+    "E-mail": "mailto://mail.hospital.example?from=qa@hospital.example&to=physics@hospital.example",
+    "E-mail with TLS and a login": "mailtos://mail.hospital.example?user=qa&pass=…&from=…&to=…",
+    "Microsoft Teams": "workflows://host:443/workflow-id/signature",
+    "Webhook": "jsons://host/path",
+}
+
+
+def show() -> None:
+    with frame.read() as session:
+        known = destinations(session)
+    ui.heading("Destinations", "Alerts go to those that get them, and reports to those that a schedule names.")
+    if not any(destination.gets_alerts for destination in known):
+        ui.notice("No destination gets alerts, so they show only in this dashboard.", "warn")
+    for destination in known:
+        _destination(destination)
+    with ui.form("destination"):
+        name = st.text_input("Name", width=200)
+        address = st.text_input("Apprise URL", type="password", autocomplete="off")
+        gets_alerts = st.checkbox("Gets alerts", True)
+        if st.form_submit_button("Add", type="primary"):
+            with frame.change(Role.ADMINISTRATOR, "added a destination", name) as session:
+                add_destination(session, name, address, gets_alerts)
+            ui.done("Added")
+    ui.table([{"For": kind, "The URL looks like": example} for kind, example in EXAMPLES.items()])
+
+
+def _destination(destination: Destination) -> None:
+    with ui.row():
+        gets = "Alerts and reports" if destination.gets_alerts else "Reports"
+        ui.facts({"Name": destination.name, "URL": destination.shown_url, "Gets": gets, "Unsent": destination.waiting})
+        test = st.button("Send a test", key=f"test-{destination.id}", icon=":material/send:")
+        if st.button("Remove", key=f"remove-{destination.id}"):
+            with frame.change(Role.ADMINISTRATOR, "removed a destination", destination.name) as session:
+                remove_destination(session, destination.id)
+            ui.done("Removed")
+    if test:
+        with ui.mistakes(), st.spinner("Sending"):
+            frame.record(Role.ADMINISTRATOR, "tested a destination", destination.name)
+            send_test(frame.site().db, destination.id)
+            ui.notice("The test message was accepted.", "good")
+    elif destination.last_error:
+        ui.notice(f"The last message failed: {destination.last_error}", "bad")

@@ -1,0 +1,134 @@
+"""One exam: its images, findings and measures."""
+
+from itertools import groupby
+from typing import Any
+
+import streamlit as st
+
+from qa_monitor.artefacts.results import Artefact
+from qa_monitor.dashboard import components, frame, ui, url, words
+from qa_monitor.dashboard.pages import failures
+from qa_monitor.pipeline.erase import erase_study
+from qa_monitor.store.exam_search import set_hold, spelling_of, whole_exam
+from qa_monitor.store.reviews import Review, current_review
+from qa_monitor.store.roles import Role
+from qa_monitor.store.tables.exams import ExamRow, StackRow
+from qa_monitor.store.tables.site import COUNTED_STATES
+
+
+def show(exam_id: int) -> None:
+    with frame.read() as session:
+        exam, review = whole_exam(session, exam_id), current_review(session, exam_id)
+        spelling = spelling_of(session, exam)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        counts = exam.scanner.state in COUNTED_STATES
+        scanner = (
+            ui.link(exam.scanner.name, url.to("scanner", scanner=exam.scanner_id)) if counts else exam.scanner.name
+        )
+        when = words.when(exam.acquired) + (" (its arrival: it has no date)" if exam.acquired_is_arrival else "")
+        ui.title(exam.protocol.name, ui.joined([scanner, when, words.outcome(exam)], " · "))
+        _actions(exam)
+    if not counts:
+        ui.notice(f"This scanner is {exam.scanner.state}, so the exam is in no total or alert.")
+    if exam.stacks:
+        _images_and_findings(exam, review)
+        ui.heading("Series", "One reconstruction of each acquisition counts in the rates.")
+        ui.table([_stack_row(stack, exam.is_phantom) for stack in exam.stacks])
+    if exam.not_assessed:
+        ui.heading("Not assessed")
+        ui.table([{"Reason": part.reason, "Files": part.files} for part in exam.not_assessed])
+    failures.of_study(exam.study_uid)
+    ui.heading("Record")
+    ui.facts(
+        {
+            "Study UID": exam.study_uid,
+            "Exam number": exam.id,
+            "Protocol in the header": spelling,
+            "Scanner's software": exam.software,
+            "Received": words.when(exam.received),
+        }
+    )
+
+
+def _images_and_findings(exam: ExamRow, review: Review | None) -> None:
+    stacks = {stack.id: stack for stack in exam.stacks}
+    usual = max(exam.stacks, key=lambda stack: (stack.counted, bool(stack.result.flags)))
+    stack = stacks.get(url.number("series") or 0, usual)
+    images, findings = st.columns([6, 5], gap="medium")
+    with images:
+        components.viewer([stack])
+    with findings:
+        for result in sorted(stack.results, key=lambda result: not result.counts):
+            ui.heading(
+                "Findings" if result.counts else "Second opinion", f"{_name(stack)} · model {result.model_version}"
+            )
+            ui.table([_finding_row(artefact, result.findings[artefact]) for artefact in Artefact])
+        ui.heading("Review", _review_note(review))
+        if review and review.stale:
+            ui.notice("The findings have changed since, so this review no longer counts.", "warn")
+        if exam.assessed and frame.may(Role.REVIEWER):
+            components.verdict(exam, review, undo_exam_id=exam.id if review else None)
+        elif review and review.comment:
+            ui.text(review.comment)
+
+
+def _actions(exam: ExamRow) -> None:
+    if frame.may(Role.REVIEWER):
+        label, action = ("Release hold", "released a hold") if exam.on_hold else ("Hold", "put on hold")
+        if st.button(label, icon=":material/push_pin:", help="An exam on hold keeps the images that it still has."):
+            with frame.change(Role.REVIEWER, action, f"exam {exam.id}") as session:
+                set_hold(session, exam.id, not exam.on_hold)
+            ui.done(action.capitalize())
+    if frame.may(Role.ADMINISTRATOR):
+        with st.popover("Erase", icon=":material/delete:"):
+            st.write("This erases the whole study here: images, results and reviews. It can't be undone.")
+            if st.button("Erase the study", type="primary", key=f"erase-{exam.id}"):
+                frame.record(Role.ADMINISTRATOR, "erased a study", f"exam {exam.id}")
+                erase_study(frame.site().db, frame.site().settings, exam.study_uid)
+                st.query_params.clear()
+                ui.done("Erased")
+
+
+def _review_note(review: Review | None) -> str:
+    if review is None:
+        return "Not reviewed."
+    seen = ", ".join(words.classes(review.present)).lower() or "no artefact"
+    return f"{review.reviewer} saw {seen}, {words.when(review.reviewed)}."
+
+
+def _name(stack: StackRow) -> str:
+    return stack.description or "Unnamed series"
+
+
+def _finding_row(artefact: Artefact, found: dict[str, Any]) -> dict[str, object]:
+    flagged = found["flagged"]
+    severity = [words.amount(found["severity_hu"], "HU", 0), words.amount(found.get("radius_mm"), "mm radius", 0)]
+    return {
+        "Class": ui.badge(artefact.label, "warn") if flagged else artefact.label,
+        "Score": f"{found['score']:.2f}",
+        "Severity": ", ".join(filter(None, severity)) or None if flagged else None,
+        "Slices": _ranges(found["slices"]) or None if flagged else None,
+    }
+
+
+def _ranges(indices: list[int]) -> str:
+    """Counted from 1, as in `3–5, 9`."""
+    runs = ([index + 1 for _, index in run] for _, run in groupby(enumerate(indices), lambda pair: pair[1] - pair[0]))
+    return ", ".join(f"{run[0]}–{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
+
+
+def _stack_row(stack: StackRow, is_phantom: bool) -> dict[str, object]:
+    technique = [words.amount(stack.kvp, "kVp", 0), words.amount(stack.kev, "keV", 0), stack.kernel]
+    technique += [words.amount(stack.thickness_mm, "mm"), "lossy" if stack.lossy else ""]
+    return {
+        "Series": ui.link(_name(stack), url.here("exams", series=stack.id)),
+        "Counts": "Yes" if stack.counted else "No",
+        "Findings": words.flags(stack.result.flags),
+        "Slices": stack.slices,
+        "Technique": ", ".join(filter(None, technique)),
+        "CTDIvol": words.amount(stack.ctdi_vol_mgy, "mGy"),
+        "Noise": words.amount(stack.noise_hu, "HU"),
+        **({"Water": words.amount(stack.water_hu, "HU")} if is_phantom else {}),
+        "Water-equivalent diameter": words.amount(stack.water_equivalent_diameter_mm, "mm", 0),
+        "Off centre": words.amount(stack.off_centre_mm, "mm", 0),
+    }

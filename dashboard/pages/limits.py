@@ -1,0 +1,83 @@
+"""Settings: the phantoms' limits, and the days on which one is due."""
+
+import calendar
+
+import streamlit as st
+
+from qa_monitor.artefacts.phantom_checks import LIMIT_LABELS, Limits, Phantom
+from qa_monitor.dashboard import frame, ui
+from qa_monitor.store import phantom_limits
+from qa_monitor.store.counts import counted_scanners, scanner_names
+from qa_monitor.store.phantom_limits import WorkingDays
+from qa_monitor.store.roles import Role
+
+
+def show() -> None:
+    with frame.read() as session:
+        counted, names = counted_scanners(session), scanner_names(session)
+        entries, days = phantom_limits.site_limits(session), phantom_limits.working_days(session)
+    ui.heading(
+        "Phantom limits", "The first that fits a scan applies. A stored result keeps the limits that it was judged by."
+    )
+    for entry in entries:
+        scope = _scope(names[entry.scanner_id] if entry.scanner_id else None, entry.kvp, entry.phantom)
+        with ui.row():
+            ui.facts({"For": scope, **_values(entry.limits)})
+            if st.button("Remove", key=f"remove-{entry.id}"):
+                with frame.change(Role.ADMINISTRATOR, "removed limits", scope) as session:
+                    phantom_limits.remove_limits(session, entry.id)
+                ui.done("Removed")
+    with ui.row():
+        ui.facts({"For": "All else", **_values(Limits())})
+    _add_limits(counted)
+
+    ui.heading(
+        "Working days", "Until they are set, a phantom is due on weekdays once a scanner has sent one regularly."
+    )
+    for scanner_id, name in counted.items():
+        _working_days(scanner_id, name, days.get(scanner_id))
+
+
+def _scope(scanner: str | None, kvp: float | None, phantom: Phantom | None) -> str:
+    return ", ".join(filter(None, [scanner or "Any scanner", f"{kvp:g} kVp" if kvp else None, phantom]))
+
+
+def _values(limits: Limits) -> dict[str, str]:
+    return {label: f"{getattr(limits, name):g}" for name, label in LIMIT_LABELS.items()}
+
+
+def _add_limits(scanners: dict[int, str]) -> None:
+    with ui.form("limits"):
+        scanner_id = st.selectbox("Scanner", list(scanners), None, scanners.__getitem__, placeholder="Any")
+        kvp = st.number_input("kVp", 40, 200, None, 10, placeholder="Any")
+        phantom = st.selectbox("Phantom", list(Phantom), None, placeholder="Any")
+        with st.container(horizontal=True, vertical_alignment="bottom", width=1200):
+            values = {
+                name: st.number_input(label, value=getattr(Limits(), name), step=0.5, format="%g")
+                for name, label in LIMIT_LABELS.items()
+            }
+            submitted = st.form_submit_button("Set the limits", type="primary")
+        if submitted:
+            detail = f"{_scope(scanners[scanner_id] if scanner_id else None, kvp, phantom)}: {values}"
+            with frame.change(Role.ADMINISTRATOR, "set limits", detail) as session:
+                phantom_limits.set_limits(session, Limits(**values), scanner_id, kvp, phantom)
+            ui.done("Set")
+
+
+def _working_days(scanner_id: int, name: str, own: WorkingDays | None) -> None:
+    shown = own or WorkingDays()
+    with ui.form(f"days-{scanner_id}"):
+        ui.facts({"Scanner": name if own else ui.joined([name, ui.quiet("not set")])})
+        weekdays = st.pills(
+            "Due on",
+            range(7),
+            selection_mode="multi",
+            default=shown.weekdays,
+            format_func=calendar.day_abbr.__getitem__,
+        )
+        hour = st.selectbox("By", range(24), shown.due_hour, "{:02}:00".format, width=110)
+        if st.form_submit_button("Save"):
+            detail = f"{name}: {', '.join(calendar.day_abbr[day] for day in sorted(weekdays)) or 'none'}, by {hour}:00"
+            with frame.change(Role.ADMINISTRATOR, "set working days", detail) as session:
+                phantom_limits.set_working_days(session, scanner_id, weekdays, hour)
+            ui.done("Saved")

@@ -1,0 +1,111 @@
+"""A scanner's phantom scans: today's state, their history, and upload from the browser."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import streamlit as st
+from markupsafe import Markup
+from streamlit.runtime.uploaded_file_manager import UploadedFile
+
+from qa_monitor.artefacts.phantom_checks import Verdict
+from qa_monitor.dashboard import frame, ui, url, words
+from qa_monitor.errors import InputError
+from qa_monitor.receive.spool import Spool
+from qa_monitor.reports.physics_charts import phantom_chart
+from qa_monitor.store.database import Session
+from qa_monitor.store.phantoms import PhantomResult, last_judged, phantom_results
+from qa_monitor.store.roles import Role
+from qa_monitor.store.selection import Selection
+from qa_monitor.surveillance.control import event_markers
+from qa_monitor.surveillance.phantom_qc import PhantomState, phantoms_today
+from qa_monitor.surveillance.prevalence import USUAL_DAYS
+
+LISTED_SCANS = 15
+_STATE_TONES: dict[PhantomState, ui.Tone] = {
+    PhantomState.PASSED: "good",
+    PhantomState.FAILED: "bad",
+    PhantomState.MISSING: "warn",
+    PhantomState.DUE: "info",
+}
+_VERDICT_TONES: dict[Verdict, ui.Tone] = {Verdict.PASSED: "good", Verdict.FAILED: "bad"}
+
+
+def todays(session: Session) -> dict[int, Markup]:
+    """By scanner."""
+    cells = {}
+    for scanner_id, found in phantoms_today(session, frame.site().settings, frame.now()).items():
+        parts = [ui.badge(found.state, _STATE_TONES.get(found.state, "quiet"))]
+        if found.last:
+            is_todays = found.last.date() == frame.today()
+            parts.append(ui.quiet(f"{found.last:%H:%M}" if is_todays else f"last {found.last:%Y-%m-%d}"))
+        cells[scanner_id] = ui.link(ui.joined(parts), url.to("scanner", scanner=scanner_id, view="phantom"))
+    return cells
+
+
+def show(scanner_id: int) -> None:
+    with frame.read() as session:
+        newest = last_judged(session, scanner_id, frame.today()) or frame.now()
+    controls = st.container(horizontal=True, vertical_alignment="bottom")
+    with controls:
+        days = Selection(*url.days(newest.date() - timedelta(USUAL_DAYS - 1), frame.today()), (scanner_id,))
+    with frame.read() as session:
+        results = phantom_results(session, scanner_id, days.first, days.last)
+    with controls:
+        setups = list(dict.fromkeys(_setup(result) for result in reversed(results)))
+        setup = st.selectbox("Charted setup", setups, width=560) if setups else None
+        if frame.may(Role.REVIEWER):
+            _upload()
+    _charts([result for result in results if _setup(result) == setup], days)
+    ui.heading("Latest scans")
+    ui.table([_row(result) for result in results[::-1][:LISTED_SCANS]], empty="No phantom was scanned on these days.")
+
+
+def _setup(result: PhantomResult) -> str:
+    return f"{result.phantom}; {result.setup}"
+
+
+def _charts(results: Sequence[PhantomResult], days: Selection) -> None:
+    with frame.read() as session:
+        markers = event_markers(session, days)
+    grid = st.grid(2, min_column_width=420)
+    for name in dict.fromkeys(name for result in results for name in result.checks):
+        with grid.container():
+            ui.heading(name)
+            ui.chart(phantom_chart(results, name, markers), lambda scan: url.to("exams", exam=scan["exam_id"]))
+
+
+def _row(result: PhantomResult) -> dict[str, object]:
+    values = ", ".join(f"{name} {check.value:z.1f}\u00a0{check.unit}" for name, check in result.checks.items())
+    return {
+        "Scanned": ui.link(words.when(result.acquired), url.to("exams", exam=result.exam_id)),
+        "Verdict": ui.badge(result.verdict.label, _VERDICT_TONES.get(result.verdict, "quiet")),
+        "Phantom": result.phantom,
+        "Result": result.remark or values,
+    }
+
+
+def _upload() -> None:
+    with st.popover("Upload a scan", icon=":material/upload:"), ui.form("upload"):
+        files = st.file_uploader("DICOM files. Their headers say which scanner they are from.", None, True, width=420)
+        if st.form_submit_button("Analyse", type="primary"):
+            if not files:
+                raise InputError("Choose the scan's files.")
+            frame.record(Role.REVIEWER, "uploaded", words.count(len(files), "file"))
+            if refusals := [refusal for file in files if (refusal := _spool(file))]:
+                raise InputError(f"{len(files) - len(refusals)} of {len(files)} files were taken. {refusals[0]}")
+            ui.done(f"Received. The analysis starts in {frame.site().settings.quiet_seconds:g} seconds.")
+
+
+def _spool(file: UploadedFile) -> str | None:
+    """Why the file was refused, if it was."""
+    settings = frame.site().settings
+    with TemporaryDirectory(dir=settings.data_dir) as folder:
+        path = Path(folder, "upload")
+        path.write_bytes(file.getbuffer())
+        try:
+            Spool.of(settings).add_file(path)
+        except InputError as error:
+            return str(error).replace(str(path), file.name)
+    return None

@@ -1,0 +1,63 @@
+"""How values read on a page."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from markupsafe import Markup
+
+from qa_monitor.artefacts.results import Artefact
+from qa_monitor.clock import wall_clock
+from qa_monitor.dashboard import frame, ui
+from qa_monitor.store.selection import artefacts_in
+from qa_monitor.store.tables.exams import ExamRow
+from qa_monitor.surveillance.estimates import Estimate
+
+
+def when(moment: datetime) -> str:
+    """On the site's wall clock."""
+    return f"{_local(moment):%Y-%m-%d %H:%M}"
+
+
+def ago(moment: datetime) -> str:
+    minutes = int((frame.now() - _local(moment)).total_seconds() // 60)
+    if not 0 <= minutes < 14 * 24 * 60:
+        return when(moment)
+    if minutes < 60:
+        return f"{minutes} min ago" if minutes else "just now"
+    return f"{minutes // 60} h ago" if minutes < 48 * 60 else f"{minutes // (24 * 60)} days ago"
+
+
+def count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def amount(value: float | None, unit: str = "", digits: int = 1) -> str | None:
+    return None if value is None else f"{value:z.{digits}f}\u00a0{unit}".strip()
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.1f}\u00a0%"
+
+
+def estimate(share: Estimate | None, otherwise: str) -> Markup:
+    if share is None:
+        return ui.quiet(otherwise)
+    return ui.joined([percent(share.value), ui.quiet(f"{100 * share.low:.1f}–{100 * share.high:.1f}")])
+
+
+def classes(artefacts: Iterable[Artefact]) -> list[str]:
+    return [artefact.label for artefact in sorted(artefacts, key=lambda artefact: artefact.bit)]
+
+
+def outcome(exam: ExamRow) -> Markup:
+    if not exam.assessed:
+        return ui.badge("Not assessed", "quiet")
+    return flags(exam.flags)
+
+
+def flags(bits: int) -> Markup:
+    return ui.joined([ui.badge(label, "warn") for label in classes(artefacts_in(bits))]) or ui.badge("No flag", "good")
+
+
+def _local(moment: datetime) -> datetime:
+    return wall_clock(moment, frame.site().settings.time_zone) if moment.tzinfo else moment
