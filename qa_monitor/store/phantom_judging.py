@@ -48,7 +48,7 @@ def record_phantom(session: Session, row: StackRow, stack: Stack, result: StackR
     stored = stored or PhantomResultRow(stack_id=row.id, checks={})
     stored.scanner_id, stored.acquired = session.get_one(ExamRow, row.exam_id).scanner_id, row.acquired
     currents_ma = [frame.tube_current_ma for frame in stack.frames if frame.tube_current_ma]
-    stored.phantom, stored.setup = phantom, _setup(row)
+    stored.phantom, stored.setup = phantom, setup_of(row)
     stored.dose = row.ctdi_vol_mgy or (fmean(currents_ma) if currents_ma else None)
     stored.verdict, stored.reason = Verdict.WAITING, "It waits for pylinac."
     session.add(stored)
@@ -76,7 +76,7 @@ def _which_phantom(session: Session, row: StackRow, stack: Stack, result: StackR
     return water_phantom_of(result.water.diameter_mm) if result.water else None
 
 
-def _setup(row: StackRow) -> str:
+def setup_of(row: StackRow) -> str:
     numbers = {"kVp": row.kvp, "keV": row.kev, "mm slices": row.thickness_mm, "mm beam": row.collimation_mm}
     parts = [f"{value:g} {unit}" for unit, value in numbers.items() if value]
     return ", ".join(filter(None, [*parts, row.kernel, f"{row.field_mm / 10:.0f} cm field"]))

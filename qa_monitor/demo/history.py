@@ -1,0 +1,139 @@
+"""Storing made-up exams. They go in as rows in bulk, since the analysis of thousands would take an hour."""
+
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+
+from qa_monitor.artefacts.phantom_checks import NOISE, Limits, noise_check, water_checks, water_phantom_of
+from qa_monitor.artefacts.results import Artefact, Finding, WaterPhantom
+from qa_monitor.demo import story
+from qa_monitor.demo.exams import Exam, ring_profile
+from qa_monitor.demo.pictures import SLICES, Pictures
+from qa_monitor.settings import Settings
+from qa_monitor.store.bulk import insert_rows
+from qa_monitor.store.database import Session
+from qa_monitor.store.exams import scanner_of, spelling_of
+from qa_monitor.store.phantom_judging import judge, setup_of
+from qa_monitor.store.tables.exams import ExamRow, NotAssessedRow, ResultRow, SeriesRow, SeriesStatus, StackRow
+from qa_monitor.store.tables.phantoms import PhantomResultRow
+from qa_monitor.store.tallies import retally
+
+Row = dict[str, Any]
+
+_RECENT_DAYS = 21
+"""Older exams have no ring profile, and review images only if they were flagged."""
+
+
+@dataclass(frozen=True)
+class Historian:
+    settings: Settings
+    model_version: str
+    pictures: Pictures
+    rng: np.random.Generator
+
+    def store(self, session: Session, exams: Sequence[Exam]) -> dict[int, Exam]:
+        """Gives the exams by their ids."""
+        scanners = {room: scanner_of(session, room.scanner).id for room in story.ROOMS}
+        spellings = {protocol: spelling_of(session, protocol.name) for protocol in {exam.protocol for exam in exams}}
+        rows = [
+            self._exam(exam)
+            | {"scanner_id": scanners[exam.room], "spelling_id": spellings[exam.protocol].id}
+            | {"protocol_id": spellings[exam.protocol].protocol_id}
+            for exam in exams
+        ]
+        exam_ids = insert_rows(session, ExamRow, rows)
+        series_ids = insert_rows(session, SeriesRow, [_series(row) for row in rows])
+        links = [{"exam_id": e, "series_id": s} for e, s in zip(exam_ids, series_ids, strict=True)]
+        linked = list(zip(exams, links, strict=True))
+        lost = [link | {"files": 1, "reason": "localizer", "files_gone": True} for e, link in linked if not e.assessed]
+        insert_rows(session, NotAssessedRow, lost)
+
+        assessed = [exam for exam in exams if exam.assessed]
+        stacks = [self._stack(e) | link | {"spelling_id": spellings[e.protocol].id} for e, link in linked if e.assessed]
+        stack_ids = insert_rows(session, StackRow, stacks)
+        insert_rows(session, ResultRow, [self._result(e, i) for e, i in zip(assessed, stack_ids, strict=True)])
+        for exam, stack, stack_id in zip(assessed, stacks, stack_ids, strict=True):
+            if exam.water:
+                session.add(_phantom_result(exam, exam.water, StackRow(id=stack_id, **stack), scanners[exam.room]))
+        for room, day in {(exam.room, exam.acquired.date()) for exam in exams}:
+            retally(session, scanners[room], day)
+        return dict(zip(exam_ids, exams, strict=True))
+
+    def _exam(self, exam: Exam) -> Row:
+        return _measured(exam) | {
+            "study_uid": _new_uid(),
+            "software": exam.room.scanner.software,
+            "received": self._moment(exam),
+            "assessed": exam.assessed,
+            "flags": exam.flagged.bit if exam.flagged and exam.assessed else 0,
+            "model_version": self.model_version if exam.assessed else "",
+        }
+
+    def _stack(self, exam: Exam) -> Row:
+        key, recent, protocol = uuid.uuid4().hex, exam.day >= -_RECENT_DAYS, exam.protocol
+        if has_pictures := bool(recent or exam.flagged):
+            self.pictures.add(key, protocol.region, exam.present)
+        return _measured(exam) | {
+            "key": key,
+            "description": f"{protocol.name} {story.THICKNESS_MM} mm",
+            "slices": protocol.slices,
+            "last_location_mm": (protocol.slices - 1) * story.THICKNESS_MM,
+            "field_mm": protocol.region.field_mm,
+            "collimation_mm": story.COLLIMATION_MM,
+            "water_hu": exam.water and exam.water.water_hu,
+            "counted": True,
+            "ring_profile": ring_profile(exam, self.rng) if recent and not exam.water else None,
+            "review_images_from": self._moment(exam) if has_pictures else None,
+        }
+
+    def _result(self, exam: Exam, stack_id: int) -> Row:
+        scores = (0.4 * self.rng.random(len(Artefact)) ** 4).round(3).tolist()
+        findings = {a: Finding(score, False, (), SLICES[0], None) for a, score in zip(Artefact, scores, strict=True)}
+        if exam.flagged:
+            strength = self.rng.random() if exam.present else self.rng.random() / 5
+            findings[exam.flagged] = Finding(0.5 + 0.49 * strength, True, SLICES, SLICES[0], 15 + 70 * strength)
+        return {
+            "stack_id": stack_id,
+            "model_version": self.model_version,
+            "analysed": self._moment(exam),
+            "flags": exam.flagged.bit if exam.flagged else 0,
+            "findings": {str(artefact): vars(finding) for artefact, finding in findings.items()},
+        }
+
+    def _moment(self, exam: Exam) -> datetime:
+        return exam.acquired.replace(tzinfo=self.settings.time_zone)
+
+
+def _measured(exam: Exam) -> Row:
+    measures = vars(exam.measures) | {"ctdi_vol_mgy": exam.ctdi_vol_mgy}
+    technique = {"kvp": story.KVP, "kernel": exam.protocol.kernel, "thickness_mm": story.THICKNESS_MM}
+    known = measures if exam.assessed else dict.fromkeys(measures)
+    return known | technique | {"acquired": exam.acquired, "is_phantom": exam.water is not None}
+
+
+def _series(exam: Row) -> Row:
+    identity = {"key": uuid.uuid4().hex, "uid": _new_uid(), "study_uid": exam["study_uid"]}
+    return identity | {"status": SeriesStatus.DONE, "updated": exam["received"], "originals_gone": True}
+
+
+def _phantom_result(exam: Exam, water: WaterPhantom, stack: StackRow, scanner_id: int) -> PhantomResultRow:
+    result = PhantomResultRow(
+        stack_id=stack.id,
+        scanner_id=scanner_id,
+        acquired=exam.acquired,
+        phantom=water_phantom_of(water.diameter_mm),
+        setup=setup_of(stack),
+        dose=exam.ctdi_vol_mgy,
+        checks={},
+    )
+    baseline_hu = exam.protocol.region.noise_hu * story.noise(exam.room, exam.day)
+    judge(result, water_checks(water, Limits()) | {NOISE: noise_check(water.noise_hu, baseline_hu, Limits())})
+    return result
+
+
+def _new_uid() -> str:
+    return f"2.25.{uuid.uuid4().int}"

@@ -1,0 +1,43 @@
+"""Review images for made-up exams. Those that look alike share one file."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from qa_monitor.artefacts.results import Artefact
+from qa_monitor.artefacts.review_images import ReviewImage, write_review_images
+from qa_monitor.demo.anatomy import SIDE, Region
+from qa_monitor.demo.faults import error_hu
+from qa_monitor.settings import Settings
+from qa_monitor.store.review_files import review_path, write_review_file
+
+SLICES = (1, 2)
+"""Those that a file holds. The first is the worst."""
+_NO_HEAT = np.zeros((8, 8), np.float32)
+
+
+class Pictures:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._drawn: dict[tuple[Region, Artefact | None], Path] = {}
+
+    def add(self, stack_key: str, region: Region, present: Artefact | None) -> None:
+        path = review_path(self._settings, stack_key)
+        if drawn := self._drawn.get((region, present)):
+            path.parent.mkdir(mode=0o700, exist_ok=True)
+            path.hardlink_to(drawn)
+            return
+        images = [_image(region, present, len(self._drawn), index) for index in SLICES]
+        write_review_file(self._settings, stack_key, write_review_images(images))
+        self._drawn[region, present] = path
+
+
+def _image(region: Region, present: Artefact | None, patient: int, index: int) -> ReviewImage:
+    rng = np.random.default_rng([patient, index])
+    hu, heat = region.slice(patient, index / 3, rng), dict.fromkeys(Artefact, _NO_HEAT)
+    if present:
+        error = error_hu(present, hu, region.field_mm, rng) / index
+        spread = cv2.blur(abs(error).clip(max=120), (25, 25))
+        hu, heat[present] = hu + error, spread / spread.max() / index
+    return ReviewImage(index, hu.round().astype(np.int16), region.field_mm / SIDE, heat)
