@@ -35,11 +35,15 @@ def heat_map(comparison: Comparison) -> Chart:
     shown = {name for name, _ in exams.most_common(HEAT_MAP_PROTOCOLS)}
     shown |= {cell.prevalence.protocol for cell in comparison.cells if cell.above_peers}
     cells = [(cell.prevalence, cell.above_peers) for cell in comparison.cells if cell.prevalence.protocol in shown]
+    columns = list(dict.fromkeys(row.scanner for row, _ in cells))
     top = max([0.1, *(row.flagged / row.assessed for row, _ in cells if row.assessed >= _FEW_EXAMS)])
     records = [
         {
             "Scanner": plain(row.scanner),
             "Protocol": plain(row.protocol),
+            "scanner_id": row.scanner_id,
+            "protocol_id": row.protocol_id,
+            "column": columns.index(row.scanner),
             "Flag rate": str(rate or "Not assessed"),
             "Flagged": f"{row.flagged} of {row.assessed}",
             "Prevalence": str(row.corrected or "Not estimated"),
@@ -53,9 +57,9 @@ def heat_map(comparison: Comparison) -> Chart:
         for row, above in cells
         for rate in [row.flag_rate]
     ]
-    scanners = len({row.scanner_id for row, _ in cells})
+    names = alt.Axis(orient="top", labelAngle=-30 if len(columns) > 4 else 0, labelLimit=200)
     grid = alt.Chart().encode(
-        x=alt.X("Scanner:N", title=None, axis=alt.Axis(orient="top", labelAngle=-30 if scanners > 4 else 0)),
+        x=alt.X("Scanner:N", title=None, sort=alt.EncodingSortField("column", "min"), axis=names),
         y=alt.Y("Protocol:N", title=None, sort=alt.EncodingSortField("order", "min"), axis=alt.Axis(labelLimit=220)),
         tooltip=["Scanner:N", "Protocol:N", "Flag rate:N", "Flagged:N", "Prevalence:N", "Not assessed:Q"],
     )
@@ -91,7 +95,7 @@ def control_chart(chart: ControlChart) -> Chart:
     ]
     states = ["Within limits", "Above the limit"]
     legend = alt.Legend(title=None, orient="bottom")
-    periods, middles = alt.Chart().encode(x=_time("start"), x2="end:T"), alt.Chart().encode(x=_time("middle"))
+    periods, middles = alt.Chart().encode(x=time_axis("start"), x2="end:T"), alt.Chart().encode(x=time_axis("middle"))
     return _layers(
         records,
         periods.mark_rect(color=GREY, opacity=0.16).encode(y=_rate("lower"), y2="upper:Q"),
@@ -117,8 +121,8 @@ def trend_chart(trend: Trend) -> Chart:
         for point in trend.points
     ]
     y = {"title": trend.measure.label, "scale": alt.Scale(zero=False)}
-    bars = alt.Chart().mark_rect(color=BLUE, opacity=0.18).encode(x=_time("start"), x2="end:T")
-    medians = alt.Chart().encode(x=_time("middle"), y=alt.Y("Median:Q", **y))  # type: ignore[arg-type]
+    bars = alt.Chart().mark_rect(color=BLUE, opacity=0.18).encode(x=time_axis("start"), x2="end:T")
+    medians = alt.Chart().encode(x=time_axis("middle"), y=alt.Y("Median:Q", **y))  # type: ignore[arg-type]
     return _layers(
         records,
         bars.encode(y=alt.Y("low:Q", **y), y2="high:Q"),  # type: ignore[arg-type]
@@ -137,7 +141,7 @@ def marker_layers(markers: Sequence[Marker]) -> list[alt.Chart]:
     ]
     if not records:
         return []
-    base = alt.Chart(pd.DataFrame(records)).encode(x=_time("day"), tooltip=["Event:N", "Detail:N"])
+    base = alt.Chart(pd.DataFrame(records)).encode(x=time_axis("day"), tooltip=["Event:N", "Detail:N"])
     labels = base.mark_text(color=GREY, align="right", baseline="top", dx=-4, fontSize=11)
     return [
         base.mark_rule(color=GREY, strokeDash=[4, 3], strokeWidth=1.5),
@@ -188,9 +192,9 @@ def _local(day: date, later: timedelta = timedelta()) -> str:
     return (datetime.combine(day, time.min) + later).isoformat()
 
 
-def _time(field: str) -> alt.X:
+def time_axis(field: str) -> alt.X:
     formats = {"year": "%Y", "quarter": "%b %Y", "month": "%b %Y", "week": "%-d %b", "date": "%-d %b", "hours": " "}
-    return alt.X(f"{field}:T", title=None, axis=alt.Axis(format=formats, grid=False, tickCount=7))  # type: ignore[arg-type]
+    return alt.X(f"{field}:T", title=None, axis=alt.Axis(format=formats, grid=False, tickCount=7))
 
 
 def _rate(field: str) -> alt.Y:

@@ -1,5 +1,6 @@
 """What a report says."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import date, datetime, time, timedelta
@@ -12,12 +13,14 @@ from qa_monitor.settings import Settings
 from qa_monitor.store.alerts import rows_open_since
 from qa_monitor.store.counts import counted_scanners, first_and_last_day
 from qa_monitor.store.events import events
+from qa_monitor.store.phantoms import PhantomResult, phantom_results
 from qa_monitor.store.selection import TARGETS, Group, Selection
 from qa_monitor.store.tables.alerts import EventKind, EventRow
 from qa_monitor.surveillance.alerts import Alert, describe
 from qa_monitor.surveillance.comparison import Comparison, compare_scanners
 from qa_monitor.surveillance.control import ControlChart, control_chart
 from qa_monitor.surveillance.periods import Period
+from qa_monitor.surveillance.phantom_qc import PhantomDays, phantom_summary
 from qa_monitor.surveillance.prevalence import Prevalence, prevalence
 from qa_monitor.surveillance.trends import Measure, Trend, trend
 
@@ -37,9 +40,11 @@ class ScannerPart:
     name: str
     patients: Prevalence | None
     """None without exams."""
-    phantoms: Prevalence | None
+    phantom_days: PhantomDays
     control: ControlChart
     trends: list[Trend]
+    phantoms: list[PhantomResult]
+    """The scans of its commonest phantom and setup."""
 
 
 @dataclass(frozen=True)
@@ -85,12 +90,16 @@ def gather(session: Session, settings: Settings, selection: Selection, title: st
     context = replace(selection, first=min(first, _context_start(last)))
     targets = list(TARGETS.values())
     names = {i: name for i, name in counted_scanners(session).items() if i in (selection.scanner_ids or (i,))}
-    patients, phantoms = (
-        {row.scanner_id: row for row in prevalence(session, replace(selection, phantoms=apart), by_scanner=True)}
-        for apart in (False, True)
-    )
+    patients = {row.scanner_id: row for row in prevalence(session, selection, by_scanner=True)}
+    phantom_days = {row.scanner_id: row for row in phantom_summary(session, settings, first, last, tuple(names), now)}
     scanners = [
-        ScannerPart(name, patients.get(i), phantoms.get(i), *_charts(session, replace(context, scanner_ids=(i,))))
+        ScannerPart(
+            name,
+            patients.get(i),
+            phantom_days[i],
+            *_charts(session, replace(context, scanner_ids=(i,))),
+            _commonest_setup(phantom_results(session, i, _context_start(last), last)),
+        )
         for i, name in names.items()
     ]
     comparison = compare_scanners(session, selection, Group.ANY)
@@ -105,6 +114,7 @@ def gather(session: Session, settings: Settings, selection: Selection, title: st
         attention=[
             *(_alert_note(alert) for alert in alerts if not alert.closed),
             *_gaps(scanners),
+            *_missed_phantoms(scanners),
             *_outliers(comparison),
             *(_event_note(event) for event in serviced if not event.accepted),
         ],
@@ -134,6 +144,11 @@ def _charts(session: Session, days: Selection) -> tuple[ControlChart, list[Trend
     recent = replace(days, first=max(days.first, _context_start(last)), last=last)
     trends = (trend(session, recent, m, Period.WEEK) for m in (Measure.NOISE, Measure.DOSE, Measure.CENTRING))
     return control, [one for one in trends if one.points]
+
+
+def _commonest_setup(results: list[PhantomResult]) -> list[PhantomResult]:
+    commonest = dict(Counter((result.phantom, result.setup) for result in results).most_common(1))
+    return [result for result in results if (result.phantom, result.setup) in commonest]
 
 
 def _alerts(session: Session, settings: Settings, selection: Selection) -> list[Alert]:
@@ -172,6 +187,12 @@ def _gaps(scanners: list[ScannerPart]) -> Iterator[Note]:
         if (row := scanner.patients) and row.not_assessed_share > MUCH_NOT_ASSESSED:
             text = f"{row.exams - row.assessed} of {row.exams} exams are in no rate. The Exams page gives the reasons."
             yield Note(f"Not assessed: {scanner.name}", text)
+
+
+def _missed_phantoms(scanners: list[ScannerPart]) -> Iterator[Note]:
+    """The alert for a missing phantom closes with the next scan, but the day stays unchecked."""
+    if missed := [f"{part.name}: {part.phantom_days.missed}" for part in scanners if part.phantom_days.missed]:
+        yield Note("Working days without a phantom scan", f"{'; '.join(missed)}.")
 
 
 def _outliers(comparison: Comparison) -> Iterator[Note]:

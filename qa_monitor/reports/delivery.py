@@ -43,7 +43,7 @@ def deliver(db: Database, settings: Settings, now: datetime | None = None) -> No
 
 
 def watch(db: Database, settings: Settings) -> None:
-    """Runs the alert rules. The heartbeat follows only if all of them ran, so its absence covers a dead database too."""
+    """Runs the alert rules. The heartbeat follows only if all of them ran, so a dead database stops it too."""
     if evaluate(db, settings) and settings.heartbeat_url:
         import httpx2
 

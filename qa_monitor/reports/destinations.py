@@ -1,8 +1,10 @@
 """Where alerts and reports go: e-mail, Teams, a webhook, or whatever else apprise has a URL for."""
 
+import logging
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from sqlalchemy.orm import Session
 
@@ -18,6 +20,12 @@ if TYPE_CHECKING:
 _SEND_SECONDS = 60
 _MEDIA_TYPES = {"pdf": "application/pdf", "csv": "text/csv"}
 
+# Apprise gives the cause of a failure only in its debug lines, beside the URL's secrets. So those lines are kept out
+# of the service's log, and only the system's or the mail server's own words are taken from them.
+_NETWORK_CAUSE = re.compile(r"\[(?:Errno -?\d+|SSL[^\]]*)\] [^'\"()]+|(?<=\()\d{3}, b'[^']*'|timed out")
+logging.getLogger("apprise").setLevel(logging.DEBUG)
+logging.getLogger("apprise").propagate = False
+
 
 @dataclass(frozen=True)
 class Destination:
@@ -28,10 +36,6 @@ class Destination:
     gets_alerts: bool
     waiting: int
     last_error: str
-
-
-class DeliveryError(InputError):
-    """A destination did not take a message."""
 
 
 def add_destination(session: Session, name: str, url: str, gets_alerts: bool = True) -> int:
@@ -75,10 +79,16 @@ def send(url: str, title: str, body: str, files: Mapping[str, bytes]) -> None:
 
     attached = [AttachMemory(data, name, _MEDIA_TYPES[name.rpartition(".")[2]]) for name, data in files.items()]
     title = f"QA Monitor: {plain(title)}"
-    with _sender(url).notify(body, title, body_format="text", attach=attached or None, timeout=_SEND_SECONDS) as result:
+    options: dict[str, Any] = {"attach": attached or None, "timeout": _SEND_SECONDS, "log_level": logging.DEBUG}
+    with _sender(url).notify(body, title, body_format="text", **options) as result:
         if not result:
-            causes = " ".join(dict.fromkeys(entry.message for entry in result.logs()))
-            raise DeliveryError(f"{_shown(url)} did not take the message. {plain(causes)[:500]}".strip())
+            entries = list(result.logs())
+            causes = [entry.message for entry in entries if entry.level in ("WARNING", "ERROR")]
+            for entry in entries:
+                if entry.message.startswith("Socket Exception"):
+                    causes += _NETWORK_CAUSE.findall(entry.message)
+            cause = plain(" ".join(dict.fromkeys(causes)))[:500]
+            raise InputError(f"{_shown(url)} did not take the message. {cause}".strip())
 
 
 def _sender(url: str) -> "Apprise":

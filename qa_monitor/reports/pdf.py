@@ -11,14 +11,15 @@ import vl_convert
 from qa_monitor import __version__
 from qa_monitor.reports import charts
 from qa_monitor.reports.content import Content, Note, ScannerPart
+from qa_monitor.reports.physics_charts import phantom_chart
 from qa_monitor.reports.tables import plain
 
 _PAGE_PIXELS = 680
+_ACROSS = 3
 _STYLE = {
-    "font": "Liberation Sans, Arial, DejaVu Sans, sans-serif",
+    "font": "DejaVu Sans, Liberation Sans, Arial, sans-serif",
     "view": {"stroke": None},
     "axis": {"titleFontWeight": "normal", "gridColor": "#e8e8e8", "domainColor": "#bbb", "tickColor": "#bbb"},
-    "legend": {"titleFontWeight": "normal"},
 }
 _NOTHING = "–"
 
@@ -39,7 +40,9 @@ def render_pdf(content: Content) -> bytes:
         "class_chart": _svg(charts.class_bars(content.classes_in_context)) if assessed else None,
         "heat_map": _heat_map(content) if assessed else None,
         "adjusted_chart": _svg(charts.adjusted_chart(content.comparison)) if compared else None,
-        "scanners": [_scanner_charts(scanner) for scanner in content.scanners if scanner.control.points],
+        "scanners": [
+            _scanner_charts(scanner) for scanner in content.scanners if scanner.control.points or scanner.phantoms
+        ],
     }
     template = files("qa_monitor.reports").joinpath("report.typ").read_bytes()
     return typst.compile(template, sys_inputs={"report": json.dumps(data)})
@@ -57,7 +60,8 @@ def _scanner_rows(content: Content) -> list[list[str]]:
         if row := scanner.patients:
             rates = str(row.flag_rate or "not assessed"), str(adjusted.get(row.scanner_id or 0) or _NOTHING)
             patients = [f"{row.exams:,}", f"{100 * row.not_assessed_share:.1f} %", *rates]
-        rows.append([plain(scanner.name), *patients, str(scanner.phantoms.exams if scanner.phantoms else 0)])
+        days = scanner.phantom_days.passed, scanner.phantom_days.failed, scanner.phantom_days.missed
+        rows.append([plain(scanner.name), *patients, " / ".join(map(str, days)) if any(days) else _NOTHING])
     return rows
 
 
@@ -79,18 +83,28 @@ def _heat_map(content: Content) -> str:
 
 
 def _scanner_charts(scanner: ScannerPart) -> dict[str, Any]:
+    control = charts.control_chart(scanner.control).properties(height=130)
     like = next((trend.like for trend in scanner.trends if trend.like), None)
+    newest = scanner.phantoms[-1] if scanner.phantoms else None
+    checks = list(newest.checks)[:_ACROSS] if newest else []
     return {
         "name": plain(scanner.name),
-        "control": _svg(charts.control_chart(scanner.control).properties(height=150)),
-        "trends": [_svg(charts.trend_chart(t).properties(height=110), _PAGE_PIXELS // 3) for t in scanner.trends],
+        "control": _svg(control) if scanner.control.points else None,
+        "trends": [_small(charts.trend_chart(trend)) for trend in scanner.trends],
         "like": like and plain(like.label),
+        "phantom": newest and plain(f"{newest.phantom}, {newest.setup}"),
+        "checks": [_small(phantom_chart(scanner.phantoms, name)) for name in checks],
     }
 
 
-def _svg(chart: charts.Chart, width: int | None = _PAGE_PIXELS) -> str:
+def _small(chart: charts.Chart) -> str:
+    return _svg(chart.properties(height=80), _PAGE_PIXELS // _ACROSS, legend=False)
+
+
+def _svg(chart: charts.Chart, width: int | None = _PAGE_PIXELS, *, legend: bool = True) -> str:
+    style = _STYLE | {"legend": {"titleFontWeight": "normal", "disable": not legend}}
     with alt.data_transformers.disable_max_rows():
-        spec = chart.to_dict(validate=False) | {"config": _STYLE}
+        spec = chart.to_dict(validate=False) | {"config": style}
     if width:
         spec |= {"width": width, "autosize": {"type": "fit-x", "contains": "padding"}}
     return vl_convert.vegalite_to_svg(spec, allowed_base_urls=[])

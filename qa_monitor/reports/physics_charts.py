@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from qa_monitor.artefacts.fingerprint import RADII_MM
-from qa_monitor.reports.charts import BLUE, GREY, VERMILION, Chart, marker_layers
-from qa_monitor.reports.charts import _time as time_axis
+from qa_monitor.reports.charts import BLUE, GREY, VERMILION, Chart, marker_layers, time_axis
 from qa_monitor.store.phantoms import PhantomResult
 from qa_monitor.surveillance.control import Marker
 from qa_monitor.surveillance.ring_drift import LIMIT_Z, Pool

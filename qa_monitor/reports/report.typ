@@ -6,7 +6,7 @@
 #set page(paper: "a4", margin: (x: 18mm, y: 18mm), footer: context text(7.5pt, grey)[
   #report.footer #h(1fr) #counter(page).display("1 / 1", both: true)
 ])
-#set text(9pt, font: ("Liberation Sans", "Arial", "DejaVu Sans", "Noto Sans CJK JP", "Libertinus Serif"))
+#set text(9pt, font: ("DejaVu Sans", "Liberation Sans", "Arial", "Noto Sans CJK JP", "Libertinus Serif"))
 #show heading.where(level: 1): set text(12.5pt)
 #show heading.where(level: 1): set block(above: 1.7em, below: 0.8em)
 #show heading.where(level: 2): set text(10.5pt)
@@ -17,7 +17,7 @@
 #let chart(svg) = if svg != none {
   layout(room => {
     let natural = measure(image(bytes(svg), format: "svg"))
-    let factor = calc.min(0.75, room.width / natural.width, 215mm / natural.height)
+    let factor = calc.min(1, room.width / natural.width, 215mm / natural.height)
     image(bytes(svg), format: "svg", width: natural.width * factor)
   })
 }
@@ -51,10 +51,11 @@
 
 #if report.scanner_rows != () [
   = Scanners
-  #figures(([Scanner], [Patient \ exams], [Not \ assessed], [Flag rate, \ any artefact], [Adjusted for \ protocols], [Phantom \ scans]), report.scanner_rows)
+  #figures(([Scanner], [Patient \ exams], [Not \ assessed], [Flag rate, \ any artefact], [Adjusted for \ protocols], [Phantom \ days]), report.scanner_rows)
   #aside[
     The flag rate is the share of assessed patient exams that the model flagged, with its 95 % interval in brackets.
     The adjusted rate is what the scanner would have with the whole site's mix of protocols.
+    Phantom days are those that passed / failed / were missed.
   ]
 ]
 
@@ -90,5 +91,9 @@
     #chart(scanner.control)
     #grid(columns: (1fr,) * 3, ..scanner.trends.map(chart))
     #if scanner.like != none { aside[Noise is that of like exams: #scanner.like.] }
+    #if scanner.phantom != none [
+      #grid(columns: (1fr,) * 3, ..scanner.checks.map(chart))
+      #aside[Each scan between its limits, with ▲ for a failure: #scanner.phantom.]
+    ]
   ]
 }

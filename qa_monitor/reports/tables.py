@@ -1,10 +1,11 @@
 """Tables for spreadsheets, in which text from a header stays text."""
 
+import codecs
 import csv
 import io
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, BinaryIO
 
 from qa_monitor.surveillance.prevalence import Prevalence
 
@@ -23,9 +24,13 @@ def prevalence_csv(rows: Iterable[Prevalence]) -> bytes:
 
 
 def csv_bytes(records: Sequence[dict[str, Any]]) -> bytes:
+    file = io.BytesIO()
+    write_csv(file, records[0] if records else (), (record.values() for record in records))
+    return file.getvalue()
+
+
+def write_csv(file: BinaryIO, columns: Iterable[str], rows: Iterable[Iterable[Any]]) -> None:
     """UTF-8 with a byte-order mark, without which Excel guesses another encoding."""
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerows(records[:1])
-    writer.writerows([_FORMULA.sub("'", plain(v)) if isinstance(v, str) else v for v in r.values()] for r in records)
-    return text.getvalue().encode("utf-8-sig")
+    writer = csv.writer(codecs.getwriter("utf-8-sig")(file))
+    writer.writerow(columns)
+    writer.writerows([_FORMULA.sub("'", plain(v)) if isinstance(v, str) else v for v in row] for row in rows)

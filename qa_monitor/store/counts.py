@@ -1,7 +1,9 @@
 """Reads the roll-ups."""
 
+import re
 from collections.abc import Iterator, Sequence
 from datetime import date, timedelta
+from functools import lru_cache
 from typing import Any
 
 from sqlalchemy import ColumnElement, Row, and_, func, or_, select
@@ -12,6 +14,8 @@ from qa_monitor.store.tables.site import COUNTED_STATES, ProtocolRow, ScannerRow
 from qa_monitor.store.tables.tallies import TallyRow
 from qa_monitor.store.tallies import span_starts
 
+AnyRow = Row[*tuple[Any, ...]]
+
 _SPANS = ("year", "month", "day")
 _LONGEST_DAYS = {"year": 366, "month": 31, "day": 1}
 _LAST_DAY = date(9000, 12, 31)
@@ -19,7 +23,7 @@ _LAST_DAY = date(9000, 12, 31)
 
 def counts(
     session: Session, selection: Selection, by: Sequence[str], targets: Sequence[Target], coarsest: str = "year"
-) -> Sequence[Row[Any]]:
+) -> Sequence[AnyRow]:
     """Rows of the columns `by`, then exams, assessed, and the number flagged for each target."""
     keys = [getattr(TallyRow, name) for name in by]
     sums = [func.sum(getattr(TallyRow, name)) for name in ("exams", "assessed", *(f"flagged_{t}" for t in targets))]
@@ -51,15 +55,21 @@ def first_and_last_day(session: Session) -> tuple[date | None, date | None]:
 
 
 def scanner_names(session: Session) -> dict[int, str]:
-    return dict(session.execute(select(ScannerRow.id, ScannerRow.name)).tuples().all())
+    return dict(session.execute(select(ScannerRow.id, ScannerRow.name)).all())
 
 
 def counted_scanners(session: Session) -> dict[int, str]:
     """Names by id, in the order of the names."""
     counted = ScannerRow.state.in_(COUNTED_STATES), ScannerRow.merged_into_id.is_(None)
-    query = select(ScannerRow.id, ScannerRow.name).where(*counted).order_by(ScannerRow.name)
-    return dict(session.execute(query).tuples().all())
+    rows = session.execute(select(ScannerRow.id, ScannerRow.name).where(*counted))
+    return dict(sorted(rows, key=lambda row: name_order(row.name)))
+
+
+@lru_cache(maxsize=10_000)
+def name_order(name: str | None) -> str:
+    """A key by which CT 2 comes before CT 10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), (name or "").casefold())
 
 
 def protocol_names(session: Session) -> dict[int, str]:
-    return dict(session.execute(select(ProtocolRow.id, ProtocolRow.name)).tuples().all())
+    return dict(session.execute(select(ProtocolRow.id, ProtocolRow.name)).all())

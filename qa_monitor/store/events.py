@@ -70,7 +70,7 @@ def events(session: Session, selection: Selection) -> list[EventRow]:
 def baseline_starts(session: Session) -> dict[int, datetime]:
     """By scanner, the time of its latest accepted event."""
     latest = select(EventRow.scanner_id, func.max(EventRow.happened)).where(EventRow.accepted.is_not(None))
-    return dict(session.execute(latest.group_by(EventRow.scanner_id)).tuples().all())
+    return dict(session.execute(latest.group_by(EventRow.scanner_id)).all())
 
 
 def last_tube_change(session: Session, scanner_id: int) -> datetime | None:

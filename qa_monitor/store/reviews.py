@@ -2,15 +2,16 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 
-from sqlalchemy import Row, Select, func, select, update
+from sqlalchemy import Select, func, select, update
 from sqlalchemy.orm import Session, joinedload, selectinload
 
 from qa_monitor.artefacts.results import Artefact
 from qa_monitor.clock import utc_now
 from qa_monitor.errors import InputError
+from qa_monitor.store.counts import AnyRow
 from qa_monitor.store.selection import USUALLY_EXPECTED, Selection, artefacts_in, bits
 from qa_monitor.store.tables.exams import ExamRow, StackRow
 from qa_monitor.store.tables.reviews import DrawRow, ReviewRow
@@ -110,20 +111,19 @@ def reviews_since(session: Session, moment: datetime) -> int:
     return session.scalar(select(func.count()).where(ReviewRow.current, ReviewRow.reviewed >= moment)) or 0
 
 
-def sampled_verdicts(session: Session, selection: Selection) -> Sequence[Row[Any]]:
+def sampled_verdicts(session: Session, selection: Selection) -> Sequence[AnyRow]:
     """Fresh reviews of exams that were drawn at random. One that a reviewer picked would bias an estimate."""
-    reviewed = select(ReviewRow.exam_id)
-    if selection.first:
-        # An exam is reviewed after it is acquired, which spares reading older reviews.
-        earliest = min(datetime.combine(selection.first, time.min, UTC), utc_now()) - timedelta(2)
-        reviewed = reviewed.where(ReviewRow.reviewed >= earliest)
     exam = ExamRow.acquired, ExamRow.scanner_id, ExamRow.protocol_id, ExamRow.flags
     query = (
         select(*exam, ReviewRow.present, ReviewRow.expected, DrawRow.chance)
         .join_from(ExamRow, ReviewRow)
         .join_from(ExamRow, DrawRow)
-        .where(ExamRow.id.in_(reviewed), ExamRow.assessed, DrawRow.chosen, *_FRESH, *selection.exams())
+        .where(ExamRow.assessed, DrawRow.chosen, *_FRESH, *selection.exams())
     )
+    if selection.first:
+        # An exam is drawn after it is acquired. Saying so spares the database all older draws.
+        earliest = min(datetime.combine(max(selection.first, date(1970, 1, 1)), time.min, UTC), utc_now())
+        query = query.where(DrawRow.drawn >= earliest - timedelta(2))
     return session.connection().execute(query).all()
 
 

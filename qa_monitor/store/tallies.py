@@ -1,8 +1,9 @@
 """Keeps the roll-ups in step with the exams."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import date, datetime, time
 from operator import add, sub
+from typing import Any
 
 from sqlalchemy import bindparam, delete, insert, select, update
 from sqlalchemy.orm import Session
@@ -36,7 +37,7 @@ def retally(session: Session, scanner_id: int, day: date) -> None:
     session.flush()
     connection = session.connection()
     whole_day = {"first": datetime.combine(day, time.min), "last": datetime.combine(day, time.max)}
-    counted = count(connection.execute(_EXAMS, {"scanner_id": scanner_id, **whole_day}).tuples())
+    counted = count(connection.execute(_EXAMS, {"scanner_id": scanner_id, **whole_day}))
     rows = connection.execute(_STORED, {"at_span": "day", "at_start": day, "at_scanner_id": scanner_id})
     stored = {row[: len(KEYS)]: row[len(KEYS) :] for row in rows}
     for key in counted.keys() | stored.keys():
@@ -56,7 +57,7 @@ def span_starts(day: date) -> dict[str, date]:
     return {"day": day, "month": day.replace(day=1), "year": day.replace(month=1, day=1)}
 
 
-def count(exams: Iterable[tuple[int, bool, str, bool, int]]) -> dict[Key, Counts]:
+def count(exams: Iterable[Sequence[Any]]) -> dict[Key, Counts]:
     """The `COUNTS` for each key, of exams given as their `KEYS`, whether they were assessed, and their flags."""
     totals: dict[Key, Counts] = {}
     for protocol_id, is_phantom, model_version, assessed, flags in exams:

@@ -1,7 +1,7 @@
 """Turns what the rules report into alerts: one for each cause, told once, and closed by itself or by a sign-off."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any
@@ -12,7 +12,7 @@ from qa_monitor.artefacts.results import Artefact
 from qa_monitor.clock import utc_now, wall_clock
 from qa_monitor.errors import InputError
 from qa_monitor.settings import Settings
-from qa_monitor.store.alerts import closed_rows, link_exams, open_rows, signed_off_until
+from qa_monitor.store.alerts import closed_rows, link_exams, open_rows, rows_open_since, signed_off_until
 from qa_monitor.store.counts import protocol_names, scanner_names
 from qa_monitor.store.database import Database, DatabaseUnavailable
 from qa_monitor.store.outbox import post_alert
@@ -30,6 +30,10 @@ EXPLAINED_BY = {
     AlertKind.SCANNER_SILENT: (AlertKind.BACKLOG,),
     AlertKind.PHANTOM_MISSING: (AlertKind.BACKLOG, AlertKind.SCANNER_SILENT),
 }
+CATCHING_UP = timedelta(hours=3)
+"""A cause explains its symptoms for this long after it is gone, while the exams that it held back come in."""
+
+_KINDS = list(AlertKind)
 
 
 @dataclass(frozen=True)
@@ -83,7 +87,8 @@ def reconcile(
 ) -> None:
     """Opens, updates and closes alerts. Unless the conditions are `complete`, one's absence closes nothing."""
     rows = {row.key: row for row in open_rows(session)}
-    causes = _by_cause(c for c in conditions if c.key in rows or _is_new(session, c, conditions))
+    troubles: list[Condition | AlertRow] = [*conditions, *rows_open_since(session, now - CATCHING_UP)]
+    causes = _by_cause(c for c in conditions if c.key in rows or _is_new(session, c, troubles))
     for key, condition in causes.items():
         row = _write(session, rows.get(key), condition, now)
         if not row.notified and wall_clock(now, settings.time_zone) - condition.latest < NEWS_FOR:
@@ -95,7 +100,9 @@ def reconcile(
             row.closed = now
             if row.notified:
                 [alert] = describe(session, [row])
-                post_alert(session, f"Over: {alert.title}", f"No longer the case: {alert.message}", now)
+                post_alert(
+                    session, f"Closed: {alert.title}", f"This alert has closed itself. It said: {alert.message}", now
+                )
 
 
 def sign_off(session: Session, alert_id: int, user: str, action: str, new_normal: bool = False) -> None:
@@ -124,31 +131,47 @@ def closed_alerts(session: Session, limit: int = 50) -> list[Alert]:
 def describe(session: Session, rows: list[AlertRow]) -> list[Alert]:
     """With today's names for scanners and protocols."""
     scanners, protocols = scanner_names(session), protocol_names(session)
-    alerts = []
-    for row in rows:
-        kind, names = AlertKind(row.kind), [scanners[i] for i in row.scanner_ids]
-        artefact = Artefact(row.artefact) if row.artefact else None
-        what = f"Rising {artefact.label.lower()} rate" if artefact and kind is AlertKind.RISING_RATE else kind.label
-        where = f"{len(names)} scanners" if len(names) > 2 else " and ".join(names)
-        where = protocols[row.protocol_id] if row.protocol_id and not where else where
-        title = f"{what}: {where}" if where else what
-        about = ", ".join(names) or None, tuple(row.scanner_ids), row.protocol_id, artefact
-        history = row.since, row.opened, row.closed, row.closed_by, row.action
-        alerts.append(Alert(row.id, kind, title, *about, row.message, row.advice, *history))
-    return alerts
+    return [
+        Alert(
+            id=row.id,
+            kind=AlertKind(row.kind),
+            title=_title(row, scanners, protocols),
+            scanner=", ".join(scanners[i] for i in row.scanner_ids) or None,
+            scanner_ids=tuple(row.scanner_ids),
+            protocol_id=row.protocol_id,
+            artefact=Artefact(row.artefact) if row.artefact else None,
+            message=row.message,
+            advice=row.advice,
+            since=row.since,
+            opened=row.opened,
+            closed=row.closed,
+            closed_by=row.closed_by,
+            action=row.action,
+        )
+        for row in rows
+    ]
 
 
-def _is_new(session: Session, condition: Condition, conditions: list[Condition]) -> bool:
+def _title(row: AlertRow, scanners: Mapping[int, str], protocols: Mapping[int, str]) -> str:
+    what = AlertKind(row.kind).label
+    if row.kind == AlertKind.RISING_RATE and row.artefact:
+        what = f"Rising {Artefact(row.artefact).label.lower()} rate"
+    if row.scanner_ids:
+        return f"{what}: {', '.join(scanners[i] for i in row.scanner_ids)}"
+    return f"{what}: {protocols[row.protocol_id]}" if row.protocol_id else what
+
+
+def _is_new(session: Session, condition: Condition, troubles: Iterable[Condition | AlertRow]) -> bool:
     """Neither signed off already, nor a symptom of another condition."""
     if (dealt_with := signed_off_until(session, condition.key)) and condition.latest <= dealt_with:
         return False
-    causes = (other for other in conditions if other.kind in EXPLAINED_BY.get(condition.kind, ()))
+    causes = (other for other in troubles if other.kind in EXPLAINED_BY.get(condition.kind, ()))
     return not any(not cause.scanner_ids or set(condition.scanner_ids) <= set(cause.scanner_ids) for cause in causes)
 
 
 def _by_cause(conditions: Iterable[Condition]) -> dict[str, Condition]:
     causes: dict[str, Condition] = {}
-    for condition in conditions:
+    for condition in sorted(conditions, key=lambda condition: _KINDS.index(condition.kind)):
         first = causes.setdefault(condition.key, condition)
         if first is not condition:
             causes[condition.key] = replace(
@@ -166,9 +189,8 @@ def _write(session: Session, row: AlertRow | None, condition: Condition, now: da
         row = AlertRow(key=condition.key, kind=condition.kind, opened=now, since=condition.since)
         row.latest = condition.latest
         session.add(row)
-    kinds = list(AlertKind)
     # Where a lesser sign of the cause outlasts the one that named the alert, the name and its words stay.
-    if kinds.index(condition.kind) <= kinds.index(AlertKind(row.kind)):
+    if _KINDS.index(condition.kind) <= _KINDS.index(AlertKind(row.kind)):
         row.kind, row.message, row.advice = condition.kind, condition.message, condition.advice
     row.scanner_ids, row.protocol_id = list(condition.scanner_ids), condition.protocol_id
     row.artefact = condition.artefact or row.artefact

@@ -33,7 +33,7 @@ def filling_disk(_: Session, settings: Settings, now: datetime) -> Iterator[Cond
             key="disk",
             message=f"The spool's disk has {disk.free_bytes / 1e9:.1f} GB free of {disk.total_bytes / 1e9:.0f} GB. "
             f"Images are refused below {disk.reserve_bytes / 1e9:.1f} GB.",
-            advice="Free space or enlarge the disk. Series that wait for analysis, and exams on hold, are never dropped.",
+            advice="Free space or enlarge the disk. Waiting series and exams on hold are never dropped.",
             since=now,
             latest=now,
         )

@@ -25,6 +25,14 @@ class Standardised:
     expected: float = 0
     flagged_in_strata: int = 0
 
+    def adjusted(self, common_rate: float) -> Estimate | None:
+        """The common rate times flagged over expected."""
+        rate = wilson(self.flagged, self.assessed)
+        if rate is None or not self.expected:
+            return rate
+        scale = common_rate * self.assessed / self.expected
+        return Estimate(*(min(1.0, scale * share) for share in (rate.value, rate.low, rate.high)))
+
     def chance_of_so_many(self) -> float:
         """If the strata's flags fell on their exams at random. The binomial errs on the safe side."""
         if not self.flagged:
@@ -50,7 +58,7 @@ class Adjusted:
     scanner: str
     crude: Estimate | None
     adjusted: Estimate | None
-    """The site's rate times flagged over expected. None for a scanner that shares no protocol with another."""
+    """For the site's mix of protocols. None for a scanner that shares no protocol with another."""
 
 
 @dataclass(frozen=True)
@@ -95,15 +103,7 @@ def compare_scanners(session: Session, selection: Selection, target: Target) -> 
     site_rate = flagged.total() / max(assessed.total(), 1)
     names = {row.scanner_id: row.scanner for row in rows if row.scanner_id is not None and row.scanner is not None}
     scanners = [
-        Adjusted(i, name, wilson(flagged[i], assessed[i]), _adjusted(by_scanner[i], site_rate))
+        Adjusted(i, name, wilson(flagged[i], assessed[i]), by_scanner[i].adjusted(site_rate))
         for i, name in names.items()
     ]
     return Comparison(target, cells, scanners)
-
-
-def _adjusted(scanner: Standardised, site_rate: float) -> Estimate | None:
-    rate = wilson(scanner.flagged, scanner.assessed)
-    if rate is None or not scanner.expected:
-        return rate
-    scale = site_rate * scanner.assessed / scanner.expected
-    return Estimate(*(min(1.0, scale * share) for share in (rate.value, rate.low, rate.high)))

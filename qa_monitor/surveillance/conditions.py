@@ -12,9 +12,11 @@ from qa_monitor.settings import Settings
 
 
 class AlertKind(StrEnum):
+    """Where two kinds share a cause, the earlier names the alert."""
+
     RING_DRIFT = "ring_drift"
-    RISING_RATE = "rising_rate"
     PHANTOM_FAILED = "phantom_failed"
+    RISING_RATE = "rising_rate"
     SPECTRAL_DRIFT = "spectral_drift"
     PHANTOM_MISSING = "phantom_missing"
     SCANNER_SILENT = "scanner_silent"

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +20,7 @@ LAG_DAYS = 28
 """A baseline ends this long before the day that it judges, or a slow rise would lift its own baseline."""
 FEWEST_BASELINE_EXAMS = 20
 
-CHARTS: dict[Subject, tuple[float, float]] = {"scanner": (1.8, 7.2), "protocol": (2.5, 9.0)}
+CHARTS: dict[Subject, tuple[float, float]] = {"scanner": (1.7, 7.0), "protocol": (2.5, 9.0)}
 """The odds ratio that each kind of chart looks for, and its limit."""
 _HEADROOM = 2.0
 """A sum stops this far above its limit, so that a burst long past does not keep it there."""
@@ -138,10 +138,10 @@ def _signals(
 
 
 def _without(values: Floats | NDArray[np.bool_], history: History, episodes: Sequence[Episode]) -> Floats:
-    values = values.astype(float)
+    rest = values.astype(float)
     for episode in episodes:
-        values[episode.cells(history)] = 0
-    return values
+        rest[episode.cells(history)] = 0
+    return rest
 
 
 class _Groups:
@@ -155,5 +155,5 @@ class _Groups:
     def sum(self, columns: Floats) -> Floats:
         return np.add.reduceat(columns.take(self._order, axis=-1), self._starts, axis=-1)
 
-    def spread(self, groups: Floats | NDArray[np.bool_]) -> Floats:
-        return groups.take(self.index, axis=-1)  # type: ignore[return-value]
+    def spread(self, groups: NDArray[Any]) -> NDArray[Any]:
+        return groups.take(self.index, axis=-1)

@@ -1,14 +1,12 @@
 """Proportions with their 95 % intervals."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
+from scipy.special import betaincinv
 
 Z_95 = 1.959964
 ENOUGH_REVIEWS = 30
-_DRAWS = 4000
 
 
 @dataclass(frozen=True)
@@ -37,14 +35,13 @@ class Stratum:
         self.weight_squared += 1 / chance**2
         self.weight_present += present / chance
 
-    @property
-    def share_present(self) -> float:
-        return self.weight_present / self.weight if self.reviews else 0
-
-    @property
-    def effective_reviews(self) -> float:
-        """Unequal chances make a sample worth less than its size (Kish, 1965)."""
-        return self.weight**2 / self.weight_squared if self.reviews else 0
+    def present(self) -> Estimate:
+        """The weighted share with Jeffreys' interval. Unequal chances make a sample worth less (Kish, 1965)."""
+        if not self.reviews:
+            return Estimate(0, 0, 1)
+        share, worth = self.weight_present / self.weight, self.weight**2 / self.weight_squared
+        low, high = betaincinv(worth * share + 0.5, worth * (1 - share) + 0.5, (0.025, 0.975)).tolist()
+        return Estimate(share, min(low, share), max(high, share))
 
 
 def wilson(count: int, total: int) -> Estimate | None:
@@ -57,25 +54,20 @@ def wilson(count: int, total: int) -> Estimate | None:
 
 
 def corrected_prevalence(flagged: Stratum, *others: Stratum) -> Estimate | None:
-    """Σ (a stratum's share of the exams) × (the share of its reviews that saw the artefact).
+    """Σ wᵢ pᵢ, where wᵢ is a stratum's share of the exams, and pᵢ the share of its reviews that saw the artefact.
 
-    The interval is that of the same sum over Jeffreys posteriors, drawn with a fixed seed. There is no estimate
-    until a flagged exam has been reviewed, and each stratum has its share of `ENOUGH_REVIEWS` or is wholly reviewed.
+    On each side of the interval, the strata's own margins and that of the wᵢ are added in quadrature (the method of
+    variance estimates recovery). There is no estimate until a flagged exam has been reviewed, and each stratum has
+    its share of `ENOUGH_REVIEWS` or is wholly reviewed.
     """
     strata = [stratum for stratum in (flagged, *others) if stratum.exams]
     total = sum(stratum.exams for stratum in strata)
     too_few = any(s.reviews < min(s.exams, ENOUGH_REVIEWS * s.exams // total) for s in strata)
     if not total or too_few or (flagged.exams and not flagged.reviews):
         return None
-    value = sum(stratum.exams / total * stratum.share_present for stratum in strata)
-    low, high = _posterior_interval(strata)
-    return Estimate(value, min(low, value), max(high, value))
-
-
-def _posterior_interval(strata: Sequence[Stratum]) -> list[float]:
-    rng = np.random.default_rng(0)
-    reviews = np.array([stratum.effective_reviews for stratum in strata])
-    present = reviews * [stratum.share_present for stratum in strata]
-    shares = rng.dirichlet([stratum.exams + 0.5 for stratum in strata], _DRAWS)
-    rates = rng.beta(present + 0.5, reviews - present + 0.5, shares.shape)
-    return np.quantile((shares * rates).sum(axis=1), [0.025, 0.975]).tolist()
+    parts = [(stratum.exams / total, stratum.present()) for stratum in strata]
+    value = sum(w * p.value for w, p in parts)
+    of_shares = Z_95 * math.sqrt(sum(w * (p.value - value) ** 2 for w, p in parts) / total)
+    below = math.hypot(of_shares, *(w * (p.value - p.low) for w, p in parts))
+    above = math.hypot(of_shares, *(w * (p.high - p.value) for w, p in parts))
+    return Estimate(value, max(0.0, value - below), min(1.0, value + above))

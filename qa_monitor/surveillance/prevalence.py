@@ -7,10 +7,9 @@ from datetime import date, timedelta
 from operator import add
 from typing import Any
 
-from sqlalchemy import Row
 from sqlalchemy.orm import Session
 
-from qa_monitor.store.counts import counts, first_and_last_day, protocol_names, scanner_names
+from qa_monitor.store.counts import counts, first_and_last_day, name_order, protocol_names, scanner_names
 from qa_monitor.store.reviews import sampled_verdicts
 from qa_monitor.store.selection import Group, Selection, Target, mask
 from qa_monitor.surveillance.estimates import Estimate, Stratum, corrected_prevalence, wilson
@@ -110,11 +109,11 @@ def prevalence(
         for target, flagged in zip(targets, each, strict=True):
             corrected = correct(target, flagged, flagged_any, assessed, reviews)
             rows.append(Prevalence(target, *where, exams, assessed, flagged, len(reviews), corrected))
-    return sorted(rows, key=lambda row: (row.start or date.min, row.scanner or "", row.protocol or ""))
+    return sorted(rows, key=lambda row: (row.start or date.min, name_order(row.scanner), name_order(row.protocol)))
 
 
 def correct(
-    target: Target, flagged: int, flagged_any: int, assessed: int, verdicts: Sequence[Row[Any]]
+    target: Target, flagged: int, flagged_any: int, assessed: int, verdicts: Sequence[Sequence[Any]]
 ) -> Estimate | None:
     """Exams flagged for another class are a stratum of their own, since they are reviewed more than the unflagged."""
     if not verdicts:

@@ -1,4 +1,4 @@
-"""Every alert rule. Where two see one cause, the earlier names the alert."""
+"""Every alert rule."""
 
 from qa_monitor.surveillance.capacity import backlog, filling_disk
 from qa_monitor.surveillance.conditions import Rule

@@ -5,20 +5,17 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from typing import Any
 
 import numpy as np
 from scipy.special import stdtr
-from sqlalchemy import Row
 from sqlalchemy.orm import Session
 
 from qa_monitor.artefacts.results import Artefact
-from qa_monitor.store.counts import counts
+from qa_monitor.store.counts import AnyRow, counts
 from qa_monitor.store.exam_facts import measured, water_values_hu
 from qa_monitor.store.selection import Selection
 from qa_monitor.store.tables.alerts import EventRow
 from qa_monitor.surveillance.comparison import FALSE_DISCOVERY, standardise
-from qa_monitor.surveillance.estimates import wilson
 from qa_monitor.surveillance.trends import Measure, like_group
 
 DAYS_EACH_SIDE = 28
@@ -37,7 +34,7 @@ class Change:
 
 
 def before_and_after(session: Session, event: EventRow) -> list[Change]:
-    """Four weeks on each side. Like is compared with like, so that a new mix of protocols or a new model is no change."""
+    """Four weeks on each side. Like is compared with like, so a new mix of protocols or a new model is no change."""
     day, side = event.happened.date(), timedelta(DAYS_EACH_SIDE)
     around = Selection(day - side, day + side, (event.scanner_id,))
     sides = replace(around, last=day - timedelta(1)), replace(around, first=day + timedelta(1))
@@ -55,23 +52,24 @@ def before_and_after(session: Session, event: EventRow) -> list[Change]:
     ]
 
 
-def _like_in_protocol(exam: Row[Any]) -> Hashable | None:
+def _like_in_protocol(exam: AnyRow) -> Hashable | None:
     return (group := like_group(exam)) and (exam.protocol_id, group)
 
 
-def _rate_change(artefact: Artefact, before: Sequence[Row[Any]], after: Sequence[Row[Any]]) -> Change:
+def _rate_change(artefact: Artefact, before: Sequence[AnyRow], after: Sequence[AnyRow]) -> Change:
     column = list(Artefact).index(artefact) - len(Artefact)
     rows = [(side, row[:2], row[3], row[column]) for side, rows in enumerate((before, after)) for row in rows]
     sides = standardise(rows)
-    rates = [str(wilson(sides[side].flagged, sides[side].assessed) or "–") for side in (0, 1)]
+    common_rate = sides[0].flagged_in_strata / max(sides[0].assessed + sides[1].assessed, 1)
+    was, now = (str(sides[side].adjusted(common_rate) or "–") for side in (0, 1))
     if min(sides[0].assessed, sides[1].assessed) < _FEWEST_EXAMS:
-        return Change(f"{artefact.label} flags", *rates, _TOO_FEW)
+        return Change(f"{artefact.label} flags", was, now, _TOO_FEW)
     many, few = sides[1].chance_of_so_many(), sides[1].chance_of_so_few()
-    return Change(f"{artefact.label} flags", *rates, _verdict(few - many, 2 * min(many, few)))
+    return Change(f"{artefact.label} flags", was, now, _verdict(few - many, 2 * min(many, few)))
 
 
 def _mean_change(
-    what: str, exams: Sequence[Row[Any]], stratum: Callable[[Row[Any]], Hashable | None], when: datetime
+    what: str, exams: Sequence[AnyRow], stratum: Callable[[AnyRow], Hashable | None], when: datetime
 ) -> Change:
     """Student's t on the strata's differences of means, each weighted by n₁n₂ / (n₁ + n₂)."""
     strata: dict[Hashable, tuple[list[float], list[float]]] = defaultdict(lambda: ([], []))

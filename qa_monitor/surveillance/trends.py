@@ -4,12 +4,11 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from datetime import date
 from enum import StrEnum
-from typing import Any
 
 import numpy as np
-from sqlalchemy import Row
 from sqlalchemy.orm import Session
 
+from qa_monitor.store.counts import AnyRow
 from qa_monitor.store.exam_facts import measured
 from qa_monitor.store.selection import Selection
 from qa_monitor.surveillance.control import Marker, event_markers
@@ -68,7 +67,7 @@ class Trend:
     markers: list[Marker]
 
 
-def like_group(exam: Row[Any]) -> LikeGroup | None:
+def like_group(exam: AnyRow) -> LikeGroup | None:
     """None where the thickness or the size is unknown: such an exam is like no other."""
     *_, kernel, thickness_mm, diameter_mm, _ = exam
     if thickness_mm is None or diameter_mm is None:
@@ -99,7 +98,7 @@ def trend(
     days = defaultdict(list)
     for acquired, *_, value in exams:
         days[acquired.date()].append(value)
-    periods = defaultdict(list)
+    periods: dict[date, list[float]] = defaultdict(list)
     for day in sorted(days):
         periods[period.start(day)] += days[day]
     points = [

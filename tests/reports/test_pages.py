@@ -1,0 +1,96 @@
+import csv
+import io
+import subprocess
+from datetime import datetime, time
+
+import pytest
+
+from qa_monitor.reports import charts
+from qa_monitor.reports.schedules import write_report
+from qa_monitor.reports.tables import csv_bytes
+from qa_monitor.store.events import add_event
+from qa_monitor.store.selection import TARGETS, Group, Selection
+from qa_monitor.store.tables.alerts import EventKind
+from qa_monitor.surveillance.alerts import reconcile
+from qa_monitor.surveillance.comparison import compare_scanners
+from qa_monitor.surveillance.conditions import AlertKind, Condition
+from qa_monitor.surveillance.control import control_chart
+from qa_monitor.surveillance.periods import Period
+from qa_monitor.surveillance.prevalence import prevalence
+from qa_monitor.surveillance.trends import Measure, trend
+from tests.history import EVENING, TODAY, add_exams, days_ago, scanner_id
+from tests.support import program, qa_monitor
+
+MARKUP = '#panic("x") *b* $y$ <a>'
+WEEK = Selection(days_ago(6), TODAY)
+
+
+def pages(pdf):
+    text = subprocess.run([program("pdftotext"), "-", "-"], input=pdf, capture_output=True, check=True).stdout
+    return [" ".join(page.split()) for page in text.decode().split("\f")]
+
+
+def test_the_first_page_says_what_needs_attention_and_text_stays_text(db, settings):
+    since = datetime.combine(days_ago(2), time.min)
+    with db.write() as session:
+        add_exams(session, TODAY, 100, 40, scanner=MARKUP, protocol="胸部\x1b=1+1", ctdi_vol_mgy=8.0)
+        add_exams(session, TODAY, 100, 2, protocol="胸部\x1b=1+1")
+        add_exams(session, TODAY, 5, scanner="=Unread", assessed=False)
+        add_event(session, scanner_id(session), EventKind.TUBE_CHANGE, since, MARKUP, "ann")
+        words = {"key": "k", "message": "A ring at 41 mm.", "advice": "Call service.", "since": since, "latest": since}
+        drift = Condition(kind=AlertKind.RING_DRIFT, scanner_ids=(scanner_id(session),), **words)
+        reconcile(session, settings, [drift], EVENING)
+    report = write_report(db, settings, WEEK, MARKUP)
+    first, *rest = pages(report.pdf)
+    for text in first, " ".join(report.summary.split()):
+        assert "Ring drift: CT 1" in text and f"Since {days_ago(2)}. A ring at 41 mm. Call service." in text
+        assert f"Above its peers: 胸部 =1+1 on {MARKUP}" in text
+        assert "Not assessed: =Unread" in text and "Tube change: CT 1" in text
+        assert "Nothing needs attention" not in text
+    assert MARKUP in " ".join(rest) and "胸部" in " ".join(rest)
+    rows = list(csv.DictReader(io.StringIO(report.csv.decode("utf-8-sig"))))
+    assert {row["scanner"] for row in rows} == {"", MARKUP, "CT 1", "'=Unread"}
+    assert {row["flag_rate"] for row in rows if row["scanner"] == "'=Unread"} == {""}
+    assert (rows[0]["artefact"], rows[0]["exams"], rows[0]["flag_rate"]) == ("any", "205", "0.21")
+
+
+def test_days_without_exams_are_not_reported_as_well(db, settings):
+    [first, *_] = pages(write_report(db, settings, WEEK).pdf)
+    assert "Nothing is known of image quality" in first and "Nothing needs attention" not in first
+
+
+@pytest.mark.parametrize("text", ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", " =1", "a;=1", "\r\n=1", "＝1"])
+def test_a_spreadsheet_finds_no_formula_whichever_separator_it_uses(text):
+    data = csv_bytes([{"number": -3, "name": text}]).decode("utf-8-sig")
+    assert list(csv.reader(io.StringIO(data)))[1][0] == "-3"
+    for separator in ",;":
+        cells = list(csv.reader(io.StringIO(data), delimiter=separator))[1][1:]
+        assert not any(cell.strip().startswith(tuple("=+-@＝")) for cell in cells)
+
+
+@pytest.mark.parametrize("exams", [0, 30])
+def test_every_chart_is_valid_vega_lite_with_and_without_exams(db, exams):
+    with db.write() as session:
+        if exams:
+            add_exams(session, TODAY, exams, 3, ctdi_vol_mgy=8.0)
+            add_event(session, scanner_id(session), EventKind.CALIBRATION, EVENING.replace(tzinfo=None), "", "ann")
+        comparison = compare_scanners(session, WEEK, Group.ANY)
+        drawn = [
+            charts.heat_map(comparison),
+            charts.adjusted_chart(comparison),
+            charts.class_bars(prevalence(session, WEEK, list(TARGETS.values()))),
+            charts.control_chart(control_chart(session, WEEK, Group.ANY, Period.DAY)),
+            charts.trend_chart(trend(session, WEEK, Measure.DOSE, Period.WEEK)),
+        ]
+    for spec in (chart.to_dict(validate=True) for chart in drawn):
+        assert bool(spec["datasets"][spec["data"]["name"]]) == bool(exams)
+
+
+def test_the_report_command_writes_a_pdf_or_names_the_mistake(db, settings, tmp_path):
+    with db.write() as session:
+        add_exams(session, TODAY, 20, 5)
+    command = "report", "--data-dir", settings.data_dir, "--from", days_ago(6), "--to", TODAY, "--out"
+    qa_monitor(*command, tmp_path / "week.pdf")
+    assert "25.0 % (11.2–46.9)" in pages((tmp_path / "week.pdf").read_bytes())[0]
+    refused = qa_monitor(*command, tmp_path / "week.csv", "--scanner", "CT 9", check=False)
+    assert refused.returncode == 1 and "no scanner called 'CT 9'" in refused.stderr

@@ -1,0 +1,102 @@
+from datetime import UTC, date, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from qa_monitor.reports import schedules as scheduling
+from qa_monitor.reports.delivery import deliver
+from qa_monitor.reports.destinations import add_destination
+from qa_monitor.reports.schedules import add_schedule, write_due
+from qa_monitor.store.reports import past_reports, remove_schedule, report_file, schedules
+from qa_monitor.surveillance.periods import Period
+from tests.history import add_exams, scanner_id
+
+
+@pytest.fixture
+def undrawn(monkeypatch):
+    """For tests of when reports are written, which need not wait for their pages."""
+    monkeypatch.setattr("qa_monitor.reports.pdf.render_pdf", lambda content: b"%PDF")
+
+
+def noon(*day):
+    return datetime(*day, 12, tzinfo=UTC)
+
+
+def periods(db):
+    with db.read() as session:
+        return [(str(report.first), str(report.last)) for report in reversed(past_reports(session))]
+
+
+def test_a_new_site_gets_a_weekly_report_until_it_removes_the_schedule(any_db, settings, undrawn):
+    for now in noon(2026, 3, 4), datetime(2026, 3, 9, 5, 59, tzinfo=UTC):
+        write_due(any_db, settings, now)
+    assert periods(any_db) == []
+    write_due(any_db, settings, datetime(2026, 3, 9, 6, tzinfo=UTC))
+    with any_db.write() as session:
+        remove_schedule(session, schedules(session)[0].id)
+    write_due(any_db, settings, noon(2026, 4, 1))
+    assert periods(any_db) == [("2026-03-02", "2026-03-08")]
+
+
+def test_exams_of_last_week_are_reported_at_the_first_start(db, settings, undrawn):
+    with db.write() as session:
+        add_exams(session, date(2026, 2, 25), 1)
+    write_due(db, settings, noon(2026, 3, 4))
+    assert periods(db) == [("2026-02-23", "2026-03-01")]
+
+
+def test_each_period_is_reported_once_after_downtime(any_db, settings, undrawn):
+    with any_db.write() as session:
+        add_schedule(session, "Monthly", Period.MONTH, date(2023, 12, 15))
+    for _ in range(2):
+        write_due(any_db, settings, noon(2024, 3, 20))
+    assert periods(any_db) == [("2023-12-01", "2023-12-31"), ("2024-01-01", "2024-01-31"), ("2024-02-01", "2024-02-29")]
+
+
+@pytest.mark.parametrize("saturday", [date(2026, 3, 28), date(2026, 10, 24)])
+def test_a_clock_change_at_the_report_hour_neither_skips_nor_repeats_a_day(db, settings, undrawn, saturday):
+    settings = settings.model_copy(update={"time_zone": ZoneInfo("Europe/Oslo"), "report_hour": 2})
+    with db.write() as session:
+        add_schedule(session, "Daily", Period.DAY, saturday)
+    for half_hours in range(100):
+        write_due(db, settings, noon(*saturday.timetuple()[:3]) + timedelta(minutes=30 * half_hours))
+    assert periods(db) == [(str(saturday + timedelta(days)),) * 2 for days in range(2)]
+
+
+def test_a_report_that_another_process_stores_first_is_not_stored_again(db, settings, undrawn, monkeypatch):
+    write_report = scheduling.write_report
+
+    def overtaken(*arguments):
+        monkeypatch.setattr(scheduling, "write_report", write_report)
+        write_due(db, settings, noon(2026, 3, 3))
+        return write_report(*arguments)
+
+    monkeypatch.setattr(scheduling, "write_report", overtaken)
+    with db.write() as session:
+        add_schedule(session, "Daily", Period.DAY, date(2026, 3, 2))
+    write_due(db, settings, noon(2026, 3, 3))
+    assert periods(db) == [("2026-03-02", "2026-03-02")]
+
+
+def test_a_report_of_chosen_scanners_is_mailed_and_kept_unchanged(db, settings, mail):
+    with db.write() as session:
+        add_exams(session, date(2026, 3, 3), 20, 5)
+        add_exams(session, date(2026, 3, 3), 7, scanner="Not chosen")
+        chosen = [scanner_id(session)], [add_destination(session, "Physics", mail.url, gets_alerts=False)]
+        add_schedule(session, "Emergency", Period.WEEK, date(2026, 3, 2), *chosen)
+    write_due(db, settings, noon(2026, 3, 9))
+    deliver(db, settings)
+    with db.write() as session:
+        add_exams(session, date(2026, 3, 4), 9)
+    write_due(db, settings, noon(2026, 3, 10))
+
+    [message] = mail.messages
+    assert message["Subject"] == "QA Monitor: Emergency, 2026-03-02 to 2026-03-08"
+    assert "Patient exams: 20," in message.get_body(["plain"]).get_content()
+    files = {
+        part.get_filename().rpartition(".")[2]: part.get_payload(decode=True) for part in message.iter_attachments()
+    }
+    assert files["pdf"].startswith(b"%PDF") and b"CT 1" in files["csv"] and b"Not chosen" not in files["csv"]
+    with db.read() as session:
+        [report] = past_reports(session)
+        assert files == {form: report_file(session, report.id, form) for form in ("pdf", "csv")}
