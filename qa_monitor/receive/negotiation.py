@@ -6,7 +6,9 @@ from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
 from qa_monitor.dicom.syntaxes import ALWAYS_LOSSY, DECODABLE
 
-_MAYBE_LOSSY = (*ALWAYS_LOSSY, JPEG2000, HTJ2K)
+
+def may_be_lossy(syntax: UID) -> bool:
+    return syntax in (*ALWAYS_LOSSY, JPEG2000, HTJ2K)
 
 
 def is_served(sop_class: UID) -> bool:
@@ -17,7 +19,7 @@ def is_served(sop_class: UID) -> bool:
 
 def choose_syntax(proposed: list[UID]) -> UID:
     """The sender's first choice, unless a later one can be decoded where it can't, or is lossless where it isn't."""
-    return min(proposed, key=lambda syntax: (syntax not in DECODABLE, syntax in _MAYBE_LOSSY))
+    return min(proposed, key=lambda syntax: (syntax not in DECODABLE, may_be_lossy(syntax)))
 
 
 def accept(proposals: list[PresentationContext]) -> list[PresentationContext]:

@@ -1,4 +1,4 @@
-"""All that relies on pynetdicom's internals. Its version is bounded, and the tests of the SCP cover this file.
+"""All that relies on pynetdicom's internals. Its version is bounded, and the tests cover this file.
 
 pynetdicom negotiates, releases and aborts associations. In between, its two threads for each would poll every
 millisecond and gather each object in memory. Here one of them blocks on the socket and hands messages to the
@@ -12,6 +12,7 @@ from typing import Any
 
 from pynetdicom import _config
 from pynetdicom.association import Association
+from pynetdicom.dimse import DIMSEServiceProvider
 from pynetdicom.dul import DULServiceProvider
 from pynetdicom.transport import AssociationServer, AssociationSocket, RequestHandler
 
@@ -26,6 +27,20 @@ def silence_pynetdicom() -> None:
     """Its log would hold the contents of queries, and a traceback for each peer that hangs up."""
     _config.LOG_HANDLER_LEVEL = "none"
     logging.getLogger("pynetdicom").setLevel(logging.CRITICAL)
+
+
+class _AwaitedMessages(DIMSEServiceProvider):
+    def get_msg(self, block: bool = False) -> Any:
+        return super().get_msg(block) if block else (None, None)
+
+
+def guard_responses(association: Association) -> None:
+    """Leave every message to the thread that waits for one.
+
+    When a request closely follows another, the association's own thread may not have paused yet. It then takes
+    a response for a stray request and drops it, and a study goes unlisted.
+    """
+    association.dimse = _AwaitedMessages(association)
 
 
 class _Unstarted(RequestHandler):

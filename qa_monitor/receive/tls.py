@@ -8,9 +8,11 @@ from qa_monitor.settings import Settings
 
 def server_context(settings: Settings) -> ssl.SSLContext | None:
     """None without a certificate. With a CA, every sender must show a certificate that it signed."""
-    if settings.dicom_tls_cert is None:
+    if settings.dicom_tls_certificate is None:
         if settings.dicom_tls_key or (settings.dicom_tls_ca and not any(pacs.tls for pacs in settings.pacs)):
-            raise InputError("dicom_tls_key or dicom_tls_ca is set, but dicom_tls_cert is not: TLS would be off.")
+            raise InputError(
+                "dicom_tls_key or dicom_tls_ca is set, but dicom_tls_certificate is not: TLS would be off."
+            )
         return None
     context = _context(ssl.Purpose.CLIENT_AUTH, settings)
     if settings.dicom_tls_ca:
@@ -23,17 +25,14 @@ def client_context(settings: Settings) -> ssl.SSLContext:
 
 
 def _context(purpose: ssl.Purpose, settings: Settings) -> ssl.SSLContext:
-    for path in (settings.dicom_tls_cert, settings.dicom_tls_key, settings.dicom_tls_ca):
-        if path and not path.is_file():
-            raise InputError(f"{path}: no such file, but DICOM over TLS needs it.")
     try:
         context = ssl.create_default_context(purpose, cafile=settings.dicom_tls_ca)
-        if settings.dicom_tls_cert:
+        if settings.dicom_tls_certificate:
             # Without a password, OpenSSL would ask for one on the terminal.
-            context.load_cert_chain(settings.dicom_tls_cert, settings.dicom_tls_key, password="")
+            context.load_cert_chain(settings.dicom_tls_certificate, settings.dicom_tls_key, password="")
     except OSError as error:
         raise InputError(
-            "dicom_tls_cert, dicom_tls_key and dicom_tls_ca must be readable PEM files, "
+            "dicom_tls_certificate, dicom_tls_key and dicom_tls_ca must be readable PEM files, "
             f"and the key must be the certificate's and have no password ({error.strerror})."
         ) from None
     return context

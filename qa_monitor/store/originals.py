@@ -31,9 +31,9 @@ def originals(session: Session, keys: Collection[str] | None = None) -> list[Ori
         SeriesRow.status,
         SeriesRow.updated,
         SeriesRow.originals_gone,
-        has_stack.where(ResultRow.stack_id == StackRow.id, ResultRow.flags != 0),
-        has_stack.where(StackRow.is_phantom),
-        exists().where(ExamRow.study_uid == SeriesRow.study_uid, ExamRow.on_hold),
+        has_stack.where(ResultRow.stack_id == StackRow.id, ResultRow.flags != 0).label("is_flagged"),
+        has_stack.where(StackRow.is_phantom).label("is_phantom"),
+        exists().where(ExamRow.study_uid == SeriesRow.study_uid, ExamRow.on_hold).label("is_on_hold"),
     ).where(SeriesRow.originals_gone == False if keys is None else SeriesRow.key.in_(keys))  # noqa: E712
     return [Originals(*row) for row in session.execute(rows)]
 

@@ -43,6 +43,11 @@ def pacs_states(session: Session) -> list[PacsRow]:
     return list(session.scalars(select(PacsRow).order_by(PacsRow.name)))
 
 
+def note_error(session: Session, name: str, error: str) -> None:
+    """Adds no row, so that a mistyped address does not stay on show."""
+    session.execute(update(PacsRow).filter_by(name=name).values(last_error=error))
+
+
 def note_studies(session: Session, name: str, studies: Collection[ListedStudy], filters: str) -> None:
     """A study is to be fetched again if it has grown, if the PACS can't say, or if the filters have changed."""
     pacs = pacs_row(session, name)
@@ -92,10 +97,6 @@ def note_fetch(session: Session, study_id: int, state: FetchState, filters: str,
         row.state, row.filters, row.reason, row.tried = state, filters, reason, utc_now()
         row.tries = row.tries if state == FetchState.FAILED else 0
         row.source.last_contact = row.tried
-
-
-def series_row(session: Session, key: str) -> SeriesRow | None:
-    return session.scalar(select(SeriesRow).filter_by(key=key))
 
 
 def images_of_study(session: Session, study_uid: str) -> int:

@@ -24,7 +24,8 @@ class Archive:
     queries: int = 0
     pacs = SimpleNamespace(name="PACS")
 
-    def find(self, level, limit, **keys):
+    def find(self, level, asked, limit, **keys):
+        keys |= dict.fromkeys(asked, "")
         self.queries += 1
         matched = [key for key in ("StudyDate", "StudyTime") if key not in self.ignores]
         found = [dict.fromkeys(keys, "") | s for s in self.studies if all(in_range(s[k], keys[k]) for k in matched)]

@@ -9,13 +9,14 @@ from qa_monitor.cli import app
 from qa_monitor.errors import InputError
 from qa_monitor.peers import Hours, Pacs
 from qa_monitor.receive.pacs import pace, schedule, survey
-from qa_monitor.receive.pacs.client import PacsError
+from qa_monitor.receive.pacs.client import FIND, Client, PacsError
 from qa_monitor.receive.pacs.pulling import Pull
 from qa_monitor.receive.pacs.schedule import pull_round, scheduled_pulls
 from qa_monitor.receive.spool import series_key
 from qa_monitor.settings import load_settings
 from qa_monitor.store import pacs as store
 from qa_monitor.store.tables.exams import SeriesRow
+from tests.ct import dataset
 from tests.receive.certificates import certificate
 from tests.receive.fake_pacs import FakePacs
 from tests.receive.sending import images, spooled_uids, uids
@@ -65,6 +66,18 @@ def test_a_pull_cut_off_within_a_series_resumes_with_the_missing_images(fake, pu
         fake.on_send = None
         assert [pull(pacs).images, pull(pacs).images] == [2, 0]
     assert uids(fake.sent) == spooled_uids(spool) == uids(fake.images)
+
+
+def test_no_response_is_lost_to_a_thread_of_pynetdicom_that_is_late_to_pause(fake, settings):
+    fake.images = [image for _ in range(5) for image in images(1)]
+    with fake.running() as pacs:
+        client = Client(pacs, settings.model_copy(update={"dicom_timeout_seconds": 20}))
+        fake.on_find = lambda _: client._association._reactor_checkpoint.set()
+        association = client._associated(FIND)
+        responses = association.send_c_find(dataset(QueryRetrieveLevel="STUDY", StudyInstanceUID=""), FIND)
+        eventually(lambda: association.dimse.msg_queue.qsize() == 6, seconds=20)
+        assert len(list(responses)) == 6
+        client.close()
 
 
 def test_no_query_asks_about_the_patient(fake, pull):

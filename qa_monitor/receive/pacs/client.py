@@ -17,6 +17,7 @@ from qa_monitor.dicom.headers import Header
 from qa_monitor.errors import InputError
 from qa_monitor.peers import Pacs
 from qa_monitor.receive import tls
+from qa_monitor.receive.provider import guard_responses
 from qa_monitor.receive.scp import application_entity
 from qa_monitor.settings import Settings
 
@@ -62,8 +63,9 @@ class Client:
         self._association: Association | None = None
         self._socket: socket.socket | None = None
 
-    def find(self, level: str, limit: int, **keys: str) -> Reply:
-        """An empty key is asked for. More than `limit` matches are cut off, and the reply is then not whole."""
+    def find(self, level: str, asked: tuple[str, ...], limit: int, **matched: str) -> Reply:
+        """More than `limit` matches are cut off, and the reply is then not whole."""
+        keys = dict.fromkeys(asked, "") | matched
         association = self._associated(FIND)
         matches: list[dict[str, str]] = []
         for status, match in self._answers(association.send_c_find(_identifier(level, keys), FIND)):
@@ -146,6 +148,7 @@ class Client:
         raise PacsError(f"{self.pacs.name} does not answer as a PACS that offers Study Root query and retrieve.")
 
     def _connected(self, event: Any) -> None:
+        guard_responses(event.assoc)
         connection = self._socket = event.assoc.dul.socket.socket
         # pynetdicom's own timeouts miss a peer that stalls inside a PDU.
         connection.settimeout(self._settings.dicom_timeout_seconds)

@@ -8,8 +8,11 @@ from qa_monitor.receive.pacs.survey import MAX_MATCHES, count, is_uid
 from qa_monitor.receive.spool import Spool, image_name, series_key
 from qa_monitor.store import pacs as store
 from qa_monitor.store.database import Database
+from qa_monitor.store.series import find_series
 from qa_monitor.store.tables.pacs import FetchState, PacsStudyRow
 
+SERIES_KEYS = ("SeriesInstanceUID", "Modality", "SeriesDescription", "NumberOfSeriesRelatedInstances")
+IMAGE_KEYS = ("SOPInstanceUID",)
 _UIDS_PER_MOVE = 200
 
 
@@ -43,10 +46,7 @@ class Fetcher:
 
     def _series(self, study: PacsStudyRow, cap: int | None) -> tuple[list[_Series], bool]:
         self.pace.before_query()
-        asked = dict.fromkeys(
-            ("SeriesInstanceUID", "Modality", "SeriesDescription", "NumberOfSeriesRelatedInstances"), ""
-        )
-        reply = self.client.find("SERIES", MAX_MATCHES, StudyInstanceUID=study.study_uid, **asked)
+        reply = self.client.find("SERIES", SERIES_KEYS, MAX_MATCHES, StudyInstanceUID=study.study_uid)
         series = {}
         for match in reply.matches:
             uid, images = match["SeriesInstanceUID"], count(match["NumberOfSeriesRelatedInstances"])
@@ -84,13 +84,13 @@ class Fetcher:
         # In this order, an image that is analysed and discarded meanwhile is seen in one of the two.
         spooled = len(self.spool.image_names(key))
         with self.db.read() as session:
-            row = store.series_row(session, key)
+            row = find_series(session, key)
         return (max(spooled, row.images), row.originals_gone) if row else (spooled, False)
 
     def _missing_images(self, keys: dict[str, str], series: _Series) -> list[str] | None:
         """None if the PACS won't list them all."""
         self.pace.before_query()
-        reply = self.client.find("IMAGE", self.spool.limits.series_images, **keys, SOPInstanceUID="")
+        reply = self.client.find("IMAGE", IMAGE_KEYS, self.spool.limits.series_images, **keys)
         uids = sorted({uid for match in reply.matches if is_uid(uid := match["SOPInstanceUID"])})
         if not reply.is_whole or len(uids) < (series.images or 1):
             return None

@@ -137,4 +137,4 @@ class Pull:
     def _note_error(self, error: str) -> None:
         if not self._stop.is_set():
             with self._db.write() as session:
-                store.pacs_row(session, self._pacs.name).last_error = error
+                store.note_error(session, self._pacs.name, error)

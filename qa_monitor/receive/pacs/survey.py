@@ -12,6 +12,7 @@ from datetime import date, datetime, timedelta
 from qa_monitor.receive.pacs.client import Client, PacsError
 from qa_monitor.store.pacs import ListedStudy
 
+STUDY_KEYS = ("StudyInstanceUID", "NumberOfStudyRelatedSeries", "NumberOfStudyRelatedInstances")
 MAX_MATCHES = 1000
 _LAST_SECOND = 86_399
 _SHORTEST_SECONDS = 60
@@ -90,15 +91,7 @@ class Survey:
 
     def _ask(self, window: _Window) -> _Answer:
         self.pause()
-        reply = self.client.find(
-            "STUDY",
-            MAX_MATCHES,
-            ModalitiesInStudy="CT",
-            StudyInstanceUID="",
-            NumberOfStudyRelatedSeries="",
-            NumberOfStudyRelatedInstances="",
-            **window.keys(),
-        )
+        reply = self.client.find("STUDY", STUDY_KEYS, MAX_MATCHES, ModalitiesInStudy="CT", **window.keys())
         if reply.status in _HOPELESS:
             raise self._refusal(reply.status)
         if reply.is_whole:

@@ -1,0 +1,142 @@
+import os
+from datetime import timedelta
+
+import pytest
+from sqlalchemy import select
+
+from qa_monitor.clock import utc_now
+from qa_monitor.receive import retention, usage
+from qa_monitor.receive.limits import GB
+from qa_monitor.receive.spool import Spool
+from qa_monitor.store.series import find_series
+from qa_monitor.store.tables.exams import ExamRow, ResultRow, SeriesRow, SeriesStatus, StackRow
+from tests.ct import write
+from tests.history import TODAY, add_exams
+from tests.receive.sending import debris, images
+
+
+class Site:
+    """Spooled series with made-up results."""
+
+    def __init__(self, db, settings, folder):
+        self.db, self.folder, self.keys = db, folder, {}
+        self.settings, self.spool = settings, Spool.of(settings)
+
+    def push(self, sent):
+        return self.spool.add_file(*write(self.folder, sent))
+
+    def add(self, name, days=0.0, *, status=SeriesStatus.DONE, flagged=False, phantom=False, on_hold=False, size=16):
+        sent = images(1, size)
+        key = self.keys[name] = self.push(sent)
+        self.spool.claim(key)
+        self.spool.finish(key)
+        study_uid, updated = sent[0].StudyInstanceUID, utc_now() - timedelta(days)
+        with self.db.write() as session:
+            exam = session.get(ExamRow, *add_exams(session, TODAY, 1, study_uid=study_uid, on_hold=on_hold))
+            series = SeriesRow(key=key, study_uid=study_uid, status=status, updated=updated)
+            results = [ResultRow(model_version="1", flags=int(flagged), findings={})]
+            columns = {"spelling_id": exam.spelling_id, "acquired": exam.acquired, "is_phantom": phantom}
+            session.add(StackRow(key=key, series=series, exam=exam, slices=1, results=results, **columns))
+        return sent[0]
+
+    def kept(self, **changes):
+        retention.apply(self.db, self.settings.model_copy(update=changes))
+        kept = [name for name, key in self.keys.items() if self.spool.files(key)]
+        with self.db.read() as session:
+            not_gone = set(session.scalars(select(SeriesRow.key).filter_by(originals_gone=False)))
+        assert not_gone == {self.keys[name] for name in kept}
+        return kept
+
+
+@pytest.fixture
+def roomy(monkeypatch):
+    """The room on this machine's own disk must not decide what a test sees."""
+    monkeypatch.setattr(usage, "disk", lambda _: usage.Disk(1000 * GB, 900 * GB, 2 * GB))
+
+
+@pytest.fixture
+def site(db, settings, tmp_path, roomy):
+    return Site(db, settings, tmp_path / "in")
+
+
+def test_analysed_originals_go_after_a_week_but_phantoms_and_holds_stay(any_db, settings, tmp_path, roomy):
+    site = Site(any_db, settings, tmp_path / "in")
+    site.add("young", 6.9)
+    site.add("old", 7.1)
+    site.add("old and flagged", 7.1, flagged=True)
+    site.add("phantom", 900, phantom=True)
+    site.add("on hold", 900, on_hold=True)
+    site.add("waiting", 900, status=SeriesStatus.WAITING)
+    assert site.kept() == ["young", "phantom", "on hold", "waiting"]
+    assert len(site.spool.keys()) == 4
+
+
+def test_over_the_cap_the_unflagged_go_first_and_the_oldest_of_each_kind(site):
+    for name, days in {"flagged 5": 5, "flagged 4": 4, "clean 3": 3, "clean 2": 2}.items():
+        site.add(name, days, flagged=name.startswith("flagged"), size=256)
+    one_gb = max(usage.series_bytes(site.spool).values()) / GB
+    assert len(site.kept(spool_max_gb=4.5 * one_gb)) == 4
+    assert site.kept(spool_max_gb=3.5 * one_gb) == ["flagged 5", "flagged 4", "clean 2"]
+    assert site.kept(spool_max_gb=1.5 * one_gb) == ["flagged 4"]
+
+
+def test_no_cap_drops_what_is_still_needed(site):
+    site.add("analysed", 1)
+    site.add("failed", 29, status=SeriesStatus.FAILED)
+    site.add("phantom", 1, phantom=True)
+    site.add("on hold", 1, on_hold=True)
+    site.add("reopened", 9)
+    site.spool.reopen(site.keys["reopened"])
+    site.add("being mapped", 9)
+    site.spool.reopen(site.keys["being mapped"])
+    site.spool.claim(site.keys["being mapped"])
+    first_channel = site.add("its other channel is arriving", 9)
+    new = site.push(images(1, StudyInstanceUID=first_channel.StudyInstanceUID))
+    assert site.kept(spool_max_gb=1e-9) == list(site.keys)[1:]
+    assert site.spool.files(new)
+
+
+def test_a_failed_series_expires_after_30_days_and_says_so_once(any_db, settings, tmp_path, roomy):
+    site = Site(any_db, settings, tmp_path / "in")
+    site.add("expired", 30.1, status=SeriesStatus.FAILED)
+    site.add("on hold", 30.1, status=SeriesStatus.FAILED, on_hold=True)
+    assert site.kept() == site.kept() == ["on hold"]
+    with any_db.read() as session:
+        series = find_series(session, site.keys["expired"])
+    assert (series.status, series.reason.count("expired after 30 days")) == (SeriesStatus.FAILED, 1)
+
+
+def test_an_image_or_a_hold_that_comes_at_the_last_moment_saves_its_series(site, monkeypatch):
+    late = site.add("late image", 9)
+    site.add("late hold", 9)
+    choose = retention._choose
+
+    def choose_and_be_overtaken(*arguments):
+        yield from list(choose(*arguments))
+        site.push([late])
+        with site.db.write() as session:
+            session.scalars(select(ExamRow).order_by(ExamRow.id.desc())).first().on_hold = True
+
+    monkeypatch.setattr(retention, "_choose", choose_and_be_overtaken)
+    assert site.kept() == ["late image", "late hold"]
+
+
+def test_what_a_crash_left_is_cleared_or_analysed(site):
+    site.add("half dropped")
+    with site.db.write() as session:
+        find_series(session, site.keys["half dropped"]).originals_gone = True
+    unmarked = site.push(images(1))
+    (site.spool.root / "pending" / unmarked).unlink()
+    os.utime(site.spool.folder(unmarked), (0, 0))
+    (site.spool.root / "incoming" / "cut-off").write_bytes(b"half")
+    assert site.kept() == []
+    assert (site.spool.unfinished(), debris(site.spool)) == ([unmarked], [])
+
+
+def test_a_filling_disk_is_given_room_again(db, settings, tmp_path, small_disk):
+    site = Site(db, settings.model_copy(update={"data_dir": small_disk}), tmp_path / "in")
+    for days in range(7):
+        site.add(days, days, size=512)
+    assert usage.disk(site.settings).is_filling
+    assert site.kept() == [0, 1, 2, 3, 4]
+    assert not usage.disk(site.settings).is_filling
