@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
+CHANNELS_APART = timedelta(hours=2)
+"""How long a spectral channel is kept for the sake of one that has not come."""
 _BATCH = 100
 _ORPHAN_SECONDS = 60
 
@@ -75,7 +77,8 @@ def _choose(free: list[Originals], sizes: dict[str, int], excess: float, setting
 def _studies_in_use(db: Database, spool: Spool) -> set[str]:
     """A series that is still to be analysed may turn out to be the missing channel of one that was."""
     arriving = {spool.study_uid(key) for key in spool.unfinished()}
-    return arriving - {""}
+    with db.read() as session:
+        return (arriving - {""}) | store.studies_awaiting_maps(session, utc_now() - CHANNELS_APART)
 
 
 def _drop(db: Database, spool: Spool, batch: list[Originals], settings: Settings) -> None:

@@ -58,7 +58,8 @@ class Spool:
 
     def prepare(self) -> None:
         """Create the folders, and clear away what a crash left."""
-        for folder in (self.root.parent, self.root, self._incoming, self._series, self._pending, self._claimed):
+        folders = (self.root.parent, self.root, self._incoming, self._series, self._pending, self._claimed)
+        for folder in folders:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         stamp = self.root / "format"
         if not (found := stamp.exists() and stamp.read_text().strip()):
@@ -66,8 +67,8 @@ class Spool:
             stamp.write_text(FORMAT)
         elif found != FORMAT:
             raise InputError(f"The spool {self.root} was written by a newer QA Monitor. Upgrade this one.")
-        for folder in (self.root.parent, self.root, self._series, self._pending):
-            _sync(folder)
+        for path in (stamp, *folders):
+            _sync(path)
         self.sweep()
         self._is_prepared = True
 
@@ -145,6 +146,9 @@ class Spool:
             except FileNotFoundError:
                 self._pending.mkdir(mode=0o700, parents=True, exist_ok=True)
                 Path(marker).touch(mode=0o600)
+                # A file system with no journal does not write a new file along with its folder.
+                with suppress(FileNotFoundError):
+                    _sync(marker)
                 _sync(self._pending)
 
     def settled(self, quiet_seconds: float) -> list[str]:
@@ -245,8 +249,8 @@ def _marker_times(folder: Path) -> dict[str, float]:
     return times
 
 
-def _sync(folder: Path | str) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
+def _sync(path: Path | str) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
     finally:

@@ -10,6 +10,7 @@ from qa_monitor.receive.limits import GB
 from qa_monitor.receive.spool import Spool
 from qa_monitor.store.series import find_series
 from qa_monitor.store.tables.exams import ExamRow, ResultRow, SeriesRow, SeriesStatus, StackRow
+from qa_monitor.store.tables.spectral import SpectralScanRow, SpectralStatus
 from tests.ct import write
 from tests.history import TODAY, add_exams
 from tests.receive.sending import debris, images
@@ -94,6 +95,29 @@ def test_no_cap_drops_what_is_still_needed(site):
     new = site.push(images(1, StudyInstanceUID=first_channel.StudyInstanceUID))
     assert site.kept(spool_max_gb=1e-9) == list(site.keys)[1:]
     assert site.spool.files(new)
+
+
+def test_a_channel_waits_a_while_for_the_other_and_a_spectral_phantom_stays(any_db, settings, tmp_path, roomy):
+    site = Site(any_db, settings, tmp_path / "in")
+    scans = {
+        "one of two channels": (0.01, SpectralStatus.REFUSED, ""),
+        "the other never came": (1, SpectralStatus.REFUSED, ""),
+        "mapped": (0.01, SpectralStatus.DONE, ""),
+        "phantom": (900, SpectralStatus.DONE, "Multi-energy"),
+    }
+    for name, (days, status, phantom) in scans.items():
+        study_uid = site.add(name, days).StudyInstanceUID
+        with any_db.write() as session:
+            exam = session.scalar(select(ExamRow).filter_by(study_uid=study_uid))
+            columns = {
+                "kind": "calibrated",
+                "stack_keys": [],
+                "acquired": exam.acquired,
+                "description": "",
+                "notes": [],
+            }
+            session.add(SpectralScanRow(key=name, exam=exam, status=status, phantom=phantom, **columns))
+    assert site.kept(spool_max_gb=1e-9) == ["one of two channels", "phantom"]
 
 
 def test_a_failed_series_expires_after_30_days_and_says_so_once(any_db, settings, tmp_path, roomy):

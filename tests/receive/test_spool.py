@@ -109,7 +109,7 @@ def test_all_that_leads_to_an_image_is_synced(spool, add, monkeypatch):
 
     monkeypatch.setattr(os, "fsync", recording)
     add(images(2))
-    first = [("incoming", "file"), ("series", 1), ("series", 1), ("pending", 1)]
+    first = [("incoming", "file"), ("series", 1), ("series", 1), ("pending", "file"), ("pending", 1)]
     assert synced == [*first, ("incoming", "file"), ("series", 2)]
 
 
