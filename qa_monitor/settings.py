@@ -94,6 +94,9 @@ class Settings(BaseSettings):
     heartbeat_url: HttpUrl | None = Field(None, description="Fetched every two minutes while the alert rules run.")
     report_hour: int = Field(6, ge=0, le=23, description="A report is written at this hour after its period ends.")
 
+    # Phantoms
+    pylinac_python: Path | None = Field(None, description="A Python that has pylinac, for Catphan and ACR scans.")
+
     # Spectral maps
     map_days: PositiveFloat = Field(7, description="Maps are deleted at this age. Previews last like review images.")
     maps_gb: PositiveFloat = Field(20, description="The oldest maps are deleted when together they pass this size.")

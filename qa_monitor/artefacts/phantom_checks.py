@@ -80,7 +80,7 @@ class Check:
         return f"at most {self.high:.4g}" if self.low is None else f"{self.low:.4g} to {self.high:.4g}"
 
     def __str__(self) -> str:
-        return f"{self.value:.{1 if self.unit == 'HU' else 2}f} {self.unit} ({self.limits_text})"
+        return f"{self.value:g} {self.unit}".strip() + f" ({self.limits_text})"
 
 
 def verdict_of(checks: Collection[Check]) -> Verdict:

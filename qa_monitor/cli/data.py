@@ -25,6 +25,7 @@ def import_files(paths: Paths, data_dir: DataDir = None) -> None:
     use_one_thread_each()
     from qa_monitor.dicom.files import list_files
     from qa_monitor.pipeline.importing import analyse_now, spool_files
+    from qa_monitor.pipeline.module_phantoms import measure_waiting
     from qa_monitor.store.series import failure_reasons
     from qa_monitor.surveillance import alerts, sampling
 
@@ -33,6 +34,7 @@ def import_files(paths: Paths, data_dir: DataDir = None) -> None:
     with progress_bar() as report:
         imported = spool_files(settings, files, report)
         analyse_now(settings, db, imported.series_keys, report)
+    measure_waiting(db, settings)
     sampling.draw(db, settings)
     alerts.evaluate(db, settings)
     for error in imported.refused:

@@ -51,11 +51,13 @@ class Region:
     """The usual water-equivalent one."""
     draw: Callable[[Canvas, float], None]
 
-    def slice(self, patient: int, level: float, rng: np.random.Generator) -> Image:
+    def slice(self, patient: int, level: float, rng: np.random.Generator, noise: float = 1) -> Image:
         """In HU, at a level from 0 to 1 along the patient."""
         canvas = Canvas(self.field_mm, patient)
         self.draw(canvas, level)
-        return np.asarray(cv2.GaussianBlur(canvas.hu, (0, 0), 1.0) + grain(rng, 0.75, 0.75) * self.noise_hu, np.float32)
+        return np.asarray(
+            cv2.GaussianBlur(canvas.hu, (0, 0), 1.0) + grain(rng, 0.75, 0.75) * self.noise_hu * noise, np.float32
+        )
 
 
 def grain(rng: np.random.Generator, across: float, down: float) -> Image:

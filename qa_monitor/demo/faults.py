@@ -1,11 +1,10 @@
 """Artefacts painted onto made-up slices. They look right; training/ simulates the physics."""
 
-import cv2
 import numpy as np
 
 from qa_monitor.artefacts.body import SKIN_HU, Image
 from qa_monitor.artefacts.results import Artefact
-from qa_monitor.demo.anatomy import SIDE, grain, pixel_positions_mm
+from qa_monitor.demo.anatomy import grain, pixel_positions_mm
 
 RING_RADIUS_MM = 47
 
@@ -24,21 +23,19 @@ def error_hu(artefact: Artefact, hu: Image, field_mm: float, rng: np.random.Gene
             error = ring(field_mm, 30)
         case Artefact.METAL:
             across, down = x - 0.3 * half_width_mm, y + 0.55 * half_width_mm
-            error = _fan(across, down, rng, 70) * 900 / (np.hypot(across, down) + 4)
+            error = _fan(across, down, rng, 70) * 1800 / (np.hypot(across, down) + 4)
             error += 3000 * (3.5 - np.hypot(across, down)).clip(0, 1)
         case Artefact.BEAM_HARDENING:
-            band = np.exp(-(((y - 0.2 * half_width_mm) / 5) ** 2) - (x / (0.6 * half_width_mm)) ** 4)
-            error = -band * (50 + 12 * grain(rng, 30, 1.2))
+            band = np.exp(-(((y + 0.12 * half_width_mm) / 4) ** 2) - (x / (0.6 * half_width_mm)) ** 4)
+            error = -band * (0.8 + 0.25 * grain(rng, 30, 1.2)) * half_width_mm**2 / 220
         case Artefact.PHOTON_STARVATION:
             error = 55 * grain(rng, 22, 0.6) * np.exp(-(((y - 0.25 * half_width_mm) / 35) ** 2))
         case Artefact.MOTION:
-            smooth = cv2.GaussianBlur(hu, (0, 0), 1)
-            moving = np.exp(
-                -((np.hypot(x - 0.3 * half_width_mm, y + 0.3 * half_width_mm) / (0.45 * half_width_mm)) ** 4)
-            )
-            ghost = (np.roll(smooth, (-5, 8), (0, 1)) - smooth).clip(-900, 900)
-            streaks = cv2.filter2D(ghost * moving, -1, np.eye(SIDE // 8, dtype=np.float32) / (SIDE // 8))
-            error = 0.4 * ghost * moving - 0.5 * streaks
+            across, down = x - 0.42 * half_width_mm, y + 0.25 * half_width_mm
+            moving = np.exp(-((np.hypot(across, down) / (0.4 * half_width_mm)) ** 4))
+            ghost = (np.roll(hu, (-7, 12), (0, 1)) - hu).clip(-900, 900)
+            reach = np.exp(-((np.hypot(across, down) / (0.6 * half_width_mm)) ** 2))
+            error = 0.55 * ghost * moving + 45 * _fan(across - 20, down + 20, rng, 16) * reach
         case Artefact.TRUNCATION:
             error = 600 * body * np.exp((np.hypot(x, y).clip(max=half_width_mm) - half_width_mm) / 5) * (x > 0)
     return np.asarray(error, np.float32)

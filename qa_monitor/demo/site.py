@@ -15,6 +15,7 @@ from qa_monitor.demo.pictures import Pictures
 from qa_monitor.errors import InputError
 from qa_monitor.receive.spool import Spool
 from qa_monitor.settings import Settings
+from qa_monitor.store.alerts import open_rows
 from qa_monitor.store.bulk import acquired_range, drawn_at, insert_rows
 from qa_monitor.store.counts import scanner_names
 from qa_monitor.store.database import Database, Session
@@ -24,7 +25,7 @@ from qa_monitor.store.phantom_limits import set_working_days
 from qa_monitor.store.selection import USUALLY_EXPECTED, bits
 from qa_monitor.store.tables.alerts import EventKind
 from qa_monitor.store.tables.reviews import ReviewRow
-from qa_monitor.surveillance.alerts import evaluate, open_alerts, reconcile, sign_off
+from qa_monitor.surveillance.alerts import evaluate, reconcile, sign_off
 from qa_monitor.surveillance.periods import Period
 from qa_monitor.surveillance.phantom_qc import failed_phantoms
 from qa_monitor.surveillance.sampling import draw
@@ -108,5 +109,6 @@ def _set_up(session: Session, settings: Settings, day_zero: datetime) -> None:
     failed = on(story.RECALIBRATION_DAY, 7)
     conditions = list(failed_phantoms(session, settings, failed))
     reconcile(session, settings, conditions, failed.replace(tzinfo=settings.time_zone), complete=False)
-    for alert in open_alerts(session):
+    for alert in open_rows(session):
         sign_off(session, alert.id, USER, "Service recalibrated the CT number of water.")
+        alert.closed = on(story.RECALIBRATION_DAY + 1, 8).replace(tzinfo=settings.time_zone)

@@ -55,7 +55,7 @@ TUBE_CHANGE_DAY, RECALIBRATION_DAY, SOFTWARE_UPDATE_DAY = -58, -33, -12
 
 def true_rates(protocol: Protocol, day: int) -> dict[Artefact, float]:
     """The breathing instruction was dropped from one protocol three weeks ago."""
-    return protocol.rates | ({_A.MOTION: 0.3} if protocol is EMBOLISM and day >= -21 else {})
+    return protocol.rates | ({_A.MOTION: 0.35} if protocol is EMBOLISM and day >= -21 else {})
 
 
 def ring_hu(room: Room, day: int) -> float:

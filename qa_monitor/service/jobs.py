@@ -9,6 +9,7 @@ from apscheduler.schedulers.background import BackgroundScheduler
 
 from qa_monitor.clock import utc_now
 from qa_monitor.pipeline.erase import expire_review_images
+from qa_monitor.pipeline.module_phantoms import measure_waiting
 from qa_monitor.pipeline.spectral_retention import expire_maps
 from qa_monitor.receive import retention
 from qa_monitor.reports import delivery, schedules
@@ -23,6 +24,7 @@ JOBS: dict[Job, int] = {
     delivery.deliver: 20,
     sampling.draw: 30,
     retention.apply: 60,
+    measure_waiting: 60,
     delivery.watch: 120,
     schedules.write_due: 300,
     expire_maps: 600,

@@ -1,0 +1,119 @@
+"""Catphan and ACR scans through the real pylinac. PYLINAC_PYTHON names a Python that has it."""
+
+import os
+import sys
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+
+from qa_monitor.artefacts.phantom_checks import Phantom, Verdict, named_phantom
+from qa_monitor.dicom.plan import plan
+from qa_monitor.pipeline.module_phantoms import measure_waiting
+from qa_monitor.receive.spool import Spool
+from qa_monitor.store.phantoms import phantom_results
+from tests.ct import ct_series, write
+from tests.physics.scans import disc, grain, positions_mm, store
+
+
+@pytest.fixture
+def pylinac():
+    if python := os.environ.get("PYLINAC_PYTHON"):
+        return Path(python)
+    return (pytest.fail if os.environ.get("CI") else pytest.skip)("PYLINAC_PYTHON is not set")
+
+
+def at(angle, distance_mm, radius_mm):
+    return disc(distance_mm * np.cos(np.radians(angle)), distance_mm * np.sin(np.radians(angle)), radius_mm)
+
+
+def acr_slice(z_mm, water_hu=1):
+    x, _ = positions_mm()
+    inside = water_hu + 0 * x
+    if z_mm < 15:
+        inside = inside + sum(hu * at(a, 63, 13) for a, hu in ((45, -990), (225, -96), (135, 120), (-45, 910)))
+    elif z_mm < 50:
+        inside = 90 + 6 * at(-90, 60, 12.5)
+    elif z_mm < 85:
+        inside = inside + 1500 * (at(-45, 20, 1) + at(135, 80, 1))
+    else:
+        angles = (-135, 180, 135, 90, 45, 0, -45, -90)
+        inside = 100 + sum(at(a, 70, 8) * np.sin(x * 2) * (900 - 100 * k) for k, a in enumerate(angles))
+    return (inside + 1000) * disc(0, 0, 100) - 1000
+
+
+def catphan_slice(z_mm, teflon_hu):
+    x, y = positions_mm()
+    inside = 90.0 + 0 * x
+    if abs(z_mm) < 12:
+        inserts = {-90: -1000, 90: -1000, -120: -196, 180: -104, 120: -47, 60: 115, 0: 365, -60: teflon_hu}
+        inside = inside + sum((hu - 90) * at(angle, 58.7, 6.5) for angle, hu in inserts.items())
+        inside += sum(-1000 * at(angle, 25 * 2**0.5, 2) for angle in (45, 135, 225, 315))
+        # Wires that rise at 23°, seen through a slice of 3 mm.
+        for across, along in ((x, y), (y, x)):
+            inside += 300 * (abs(abs(across) - 38) < 1) * (4.1 - abs(along - z_mm / 0.42)).clip(0, 1)
+    elif z_mm > 0:
+        turns = (np.arctan2(y, -x) / (2 * np.pi)) % 1
+        bars = (abs(np.hypot(x, y) - 47) < 4) * (turns < 0.48) * (np.sin(turns * (200 + 700 * turns)) > 0)
+        inside = inside + 1000 * bars * (1 - 1.9 * turns)
+    elif z_mm < -45:
+        inside = inside - 80 * disc(0, 0, 75)
+    return (inside + 1000) * disc(0, 0, 100) - 1000
+
+
+def push(db, settings, folder, draw, locations, **elements):
+    pixels = [cv2.GaussianBlur(draw(z), (0, 0), 0.5) + grain(k, 4) for k, z in enumerate(locations)]
+    spool = Spool.of(settings)
+    spool.prepare()
+    [key] = {spool.add_file(path) for path in write(folder, ct_series(pixels=pixels, locations=locations, **elements))}
+    [stack] = plan(spool.files(key)).stacks
+    return store(db, stack, series_key=key)
+
+
+def measured(db, settings, scanner_id, python):
+    measure_waiting(db, settings.model_copy(update={"pylinac_python": python}))
+    with db.read() as session:
+        return phantom_results(session, scanner_id)[-1]
+
+
+def test_a_scan_waits_with_a_reason_until_pylinac_is_set_up(db, settings, tmp_path):
+    scanner_id = push(db, settings, tmp_path / "in", acr_slice, range(0, 120, 20), ProtocolName="ACR weekly")
+    for python, reason in (
+        (None, "set `pylinac_python`"),
+        (tmp_path / "no", "can't be run"),
+        (sys.executable, "has no"),
+    ):
+        result = measured(db, settings, scanner_id, python)
+        assert (result.phantom, result.verdict) == (Phantom.ACR, Verdict.WAITING)
+        assert reason in result.reason
+
+
+def test_an_acr_scan_passes(db, settings, tmp_path, pylinac):
+    scanner_id = push(db, settings, tmp_path / "in", acr_slice, range(-10, 115, 5), ProtocolName="ACR weekly")
+    result = measured(db, settings, scanner_id, pylinac)
+    assert result.verdict is Verdict.PASSED, result.remark
+    assert result.checks["Bone"].value == pytest.approx(911, abs=3)
+
+
+def test_a_catphan_fails_on_the_insert_that_is_off(db, settings, tmp_path, pylinac):
+    named = {"ProtocolName": "Catphan 504", "SliceThickness": 3}
+    scanner_id = push(db, settings, tmp_path / "in", lambda z: catphan_slice(z, 900), range(-78, 45, 3), **named)
+    result = measured(db, settings, scanner_id, pylinac)
+    assert list(result.failures) == ["Teflon"], result.remark
+    assert result.checks["Distance"].value == pytest.approx(50, abs=1)
+
+
+def test_a_scan_that_pylinac_cannot_measure_is_not_assessed(db, settings, tmp_path, pylinac):
+    scanner_id = push(db, settings, tmp_path / "in", acr_slice, range(0, 120, 20), ProtocolName="CATPHAN")
+    result = measured(db, settings, scanner_id, pylinac)
+    assert result.verdict is Verdict.NOT_ASSESSED
+    assert "could not measure it as a Catphan 504" in result.reason
+
+
+@pytest.mark.parametrize(
+    ("text", "phantom"),
+    [("QA_CatPhan-604", Phantom.CATPHAN_604), ("1.1 acr_head", Phantom.ACR), ("Sacrum", None), ("ACRIN 6668", None)],
+)
+def test_the_protocol_names_the_phantom(text, phantom):
+    assert named_phantom(text) is phantom
