@@ -1,4 +1,4 @@
-"""Runs the product's own statistics on made-up sites, through a classifier that errs: python -m benchmarks.simulation"""
+"""Runs the product's own statistics on made-up sites, through an erring classifier: python -m benchmarks.simulation"""
 
 import numpy as np
 from numpy.typing import NDArray

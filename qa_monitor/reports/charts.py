@@ -23,6 +23,7 @@ BLUE, VERMILION, GREY = "#2b8cc9", "#d55e00", "#8a8a8a"
 HEAT_MAP_PROTOCOLS = 30
 _FEW_EXAMS = 10
 _ROW_PIXELS = 24
+_LETTERS_ACROSS = 70
 
 Chart = alt.LayerChart
 
@@ -57,7 +58,8 @@ def heat_map(comparison: Comparison) -> Chart:
         for row, above in cells
         for rate in [row.flag_rate]
     ]
-    names = alt.Axis(orient="top", labelAngle=-30 if len(columns) > 4 else 0, labelLimit=200)
+    crowded = any(len(plain(name)) * len(columns) > _LETTERS_ACROSS for name in columns)
+    names = alt.Axis(orient="top", labelAngle=-30 if crowded else 0, labelLimit=200)
     grid = alt.Chart().encode(
         x=alt.X("Scanner:N", title=None, sort=alt.EncodingSortField("column", "min"), axis=names),
         y=alt.Y("Protocol:N", title=None, sort=alt.EncodingSortField("order", "min"), axis=alt.Axis(labelLimit=220)),
@@ -116,7 +118,7 @@ def trend_chart(trend: Trend) -> Chart:
     """Medians, with a bar from the lower to the upper quartile."""
     records = [
         _span(point.start, trend.period)
-        | {"low": point.lower_quartile, "Median": round(point.median, 1), "high": point.upper_quartile}
+        | {"low": point.lower_quartile, "Median": round(point.median, 2), "high": point.upper_quartile}
         | {"Exams": point.exams}
         for point in trend.points
     ]
@@ -193,7 +195,7 @@ def _local(day: date, later: timedelta = timedelta()) -> str:
 
 
 def time_axis(field: str) -> alt.X:
-    formats = {"year": "%Y", "quarter": "%b %Y", "month": "%b %Y", "week": "%-d %b", "date": "%-d %b", "hours": " "}
+    formats = {"year": "%Y", "quarter": "%b", "month": "%b", "week": "%-d %b", "date": "%-d %b", "hours": " "}
     return alt.X(f"{field}:T", title=None, axis=alt.Axis(format=formats, grid=False, tickCount=7))
 
 

@@ -13,6 +13,7 @@ from qa_monitor.settings import Settings
 from qa_monitor.store.alerts import rows_open_since
 from qa_monitor.store.counts import counted_scanners, first_and_last_day
 from qa_monitor.store.events import events
+from qa_monitor.store.outbox import failing_destinations
 from qa_monitor.store.phantoms import PhantomResult, phantom_results
 from qa_monitor.store.selection import TARGETS, Group, Selection
 from qa_monitor.store.tables.alerts import EventKind, EventRow
@@ -24,8 +25,8 @@ from qa_monitor.surveillance.phantom_qc import PhantomDays, phantom_summary
 from qa_monitor.surveillance.prevalence import Prevalence, prevalence
 from qa_monitor.surveillance.trends import Measure, Trend, trend
 
-CONTEXT = timedelta(weeks=13, days=-1)
-"""Charts and the corrected prevalence reach at least this far back, since one period has few reviews."""
+CONTEXT = timedelta(weeks=12)
+"""Charts and the corrected prevalence reach this far back from the last week, since one period has few reviews."""
 MUCH_NOT_ASSESSED = 0.1
 
 
@@ -45,6 +46,10 @@ class ScannerPart:
     trends: list[Trend]
     phantoms: list[PhantomResult]
     """The scans of its commonest phantom and setup."""
+
+    @property
+    def has_history(self) -> bool:
+        return len(self.control.points) > 1
 
 
 @dataclass(frozen=True)
@@ -113,6 +118,7 @@ def gather(session: Session, settings: Settings, selection: Selection, title: st
         written=now,
         attention=[
             *(_alert_note(alert) for alert in alerts if not alert.closed),
+            *(_undelivered(name) for name in failing_destinations(session, utc_now())),
             *_gaps(scanners),
             *_missed_phantoms(scanners),
             *_outliers(comparison),
@@ -131,19 +137,19 @@ def gather(session: Session, settings: Settings, selection: Selection, title: st
 
 
 def _context_start(last: date) -> date:
-    return max(last, date.min + CONTEXT) - CONTEXT
+    return Period.WEEK.start(max(last, date.min + CONTEXT)) - CONTEXT
 
 
 def _charts(session: Session, days: Selection) -> tuple[ControlChart, list[Trend]]:
     """Trends read single exams, so they keep to the scanner's last 13 weeks however long the report's period is."""
     period = Period.MONTH if days.first and days.last and days.last - days.first > timedelta(366) else Period.WEEK
     control = control_chart(session, days, Group.ANY, period)
-    if not control.points or not days.first or not days.last:
+    if len(control.points) < 2 or not days.first or not days.last:
         return control, []
     last = min(days.last, period.last(max(point.start for point in control.points)))
     recent = replace(days, first=max(days.first, _context_start(last)), last=last)
     trends = (trend(session, recent, m, Period.WEEK) for m in (Measure.NOISE, Measure.DOSE, Measure.CENTRING))
-    return control, [one for one in trends if one.points]
+    return control, [one for one in trends if len(one.points) > 1]
 
 
 def _commonest_setup(results: list[PhantomResult]) -> list[PhantomResult]:
@@ -174,6 +180,10 @@ def _event_note(event: EventRow) -> Note:
     state = f"{event.accepted_by} accepted the new baseline." if event.accepted else "No new baseline is accepted yet."
     text = f"On {event.happened:%Y-%m-%d}{f' ({event.note})' if event.note else ''}. {state}"
     return Note(f"{EventKind(event.kind).label}: {event.scanner.name}", text)
+
+
+def _undelivered(destination: str) -> Note:
+    return Note(f"Messages are not reaching {destination}", "The Settings page shows the error.")
 
 
 def _gaps(scanners: list[ScannerPart]) -> Iterator[Note]:

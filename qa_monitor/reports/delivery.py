@@ -8,7 +8,7 @@ from qa_monitor.errors import InputError
 from qa_monitor.reports.destinations import send
 from qa_monitor.settings import Settings
 from qa_monitor.store.database import Database
-from qa_monitor.store.outbox import due_messages, record_try
+from qa_monitor.store.outbox import due_messages, failing_destinations, record_try
 from qa_monitor.store.tables.reports import MessageRow, ReportRow
 from qa_monitor.surveillance.alerts import evaluate
 
@@ -43,15 +43,19 @@ def deliver(db: Database, settings: Settings, now: datetime | None = None) -> No
 
 
 def watch(db: Database, settings: Settings) -> None:
-    """Runs the alert rules. The heartbeat follows only if all of them ran, so a dead database stops it too."""
-    if evaluate(db, settings) and settings.heartbeat_url:
-        import httpx2
+    """Runs the alert rules. The heartbeat follows only if all of them ran and their messages are getting out."""
+    if not evaluate(db, settings) or not settings.heartbeat_url:
+        return
+    with db.read() as session:
+        if failing_destinations(session, utc_now()):
+            return
+    import httpx2
 
-        try:
-            httpx2.get(str(settings.heartbeat_url), timeout=10).raise_for_status()
-        except httpx2.HTTPError as error:
-            # The error's own text has the URL, which is the watcher's secret.
-            log.warning("The heartbeat did not reach %s: %s", settings.heartbeat_url.host, type(error).__name__)
+    try:
+        httpx2.get(str(settings.heartbeat_url), timeout=10).raise_for_status()
+    except httpx2.HTTPError as error:
+        # The error's own text has the URL, which is the watcher's secret.
+        log.warning("The heartbeat did not reach %s: %s", settings.heartbeat_url.host, type(error).__name__)
 
 
 def _files(db: Database, message: MessageRow) -> dict[str, bytes]:

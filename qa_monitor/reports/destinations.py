@@ -107,6 +107,5 @@ def _sender(url: str) -> "Apprise":
 
 def _shown(url: str) -> str:
     """The host is shown only for e-mail and webhooks. Other services have a token in its place."""
-    scheme, _, rest = url.partition("://")
-    host = rest.partition("?")[0].rpartition("@")[2].partition("/")[0]
-    return f"{scheme}://{host if scheme.removesuffix('s') in ('mailto', 'json', 'form', 'xml', 'http') else '…'}"
+    shown = re.match(r"((?:mailto|json|form|xml|http)s?://)(?:[^/?]*@)?([\w.-]+(?::\d+)?)(?:[/?]|$)", url)
+    return "".join(shown.groups()) if shown else f"{url.partition(':')[0]}://…"

@@ -19,13 +19,13 @@ _ACROSS = 3
 _STYLE = {
     "font": "DejaVu Sans, Liberation Sans, Arial, sans-serif",
     "view": {"stroke": None},
+    "legend": {"titleFontWeight": "normal"},
     "axis": {"titleFontWeight": "normal", "gridColor": "#e8e8e8", "domainColor": "#bbb", "tickColor": "#bbb"},
 }
 _NOTHING = "–"
 
 
 def render_pdf(content: Content) -> bytes:
-    compared = any(scanner.adjusted for scanner in content.comparison.scanners)
     assessed = any(row.assessed for row in content.classes)
     data = {
         "title": plain(content.title),
@@ -39,10 +39,7 @@ def render_pdf(content: Content) -> bytes:
         "class_rows": _class_rows(content),
         "class_chart": _svg(charts.class_bars(content.classes_in_context)) if assessed else None,
         "heat_map": _heat_map(content) if assessed else None,
-        "adjusted_chart": _svg(charts.adjusted_chart(content.comparison)) if compared else None,
-        "scanners": [
-            _scanner_charts(scanner) for scanner in content.scanners if scanner.control.points or scanner.phantoms
-        ],
+        "scanners": [_scanner_charts(part) for part in content.scanners if part.has_history or part.phantoms],
     }
     template = files("qa_monitor.reports").joinpath("report.typ").read_bytes()
     return typst.compile(template, sys_inputs={"report": json.dumps(data)})
@@ -79,17 +76,18 @@ def _class_rows(content: Content) -> list[list[str]]:
 
 
 def _heat_map(content: Content) -> str:
-    return _svg(charts.heat_map(content.comparison).properties(width=alt.Step(64)), width=None)
+    column = alt.Step(max(64, 460 // max(3, len(content.comparison.scanners))))
+    return _svg(charts.heat_map(content.comparison).properties(width=column), width=None)
 
 
 def _scanner_charts(scanner: ScannerPart) -> dict[str, Any]:
-    control = charts.control_chart(scanner.control).properties(height=130)
+    control = charts.control_chart(scanner.control).properties(height=115)
     like = next((trend.like for trend in scanner.trends if trend.like), None)
     newest = scanner.phantoms[-1] if scanner.phantoms else None
     checks = list(newest.checks)[:_ACROSS] if newest else []
     return {
         "name": plain(scanner.name),
-        "control": _svg(control) if scanner.control.points else None,
+        "control": _svg(control, legend=False) if scanner.has_history else None,
         "trends": [_small(charts.trend_chart(trend)) for trend in scanner.trends],
         "like": like and plain(like.label),
         "phantom": newest and plain(f"{newest.phantom}, {newest.setup}"),
@@ -98,13 +96,15 @@ def _scanner_charts(scanner: ScannerPart) -> dict[str, Any]:
 
 
 def _small(chart: charts.Chart) -> str:
-    return _svg(chart.properties(height=80), _PAGE_PIXELS // _ACROSS, legend=False)
+    return _svg(chart.properties(height=75), _PAGE_PIXELS // _ACROSS, legend=False)
 
 
 def _svg(chart: charts.Chart, width: int | None = _PAGE_PIXELS, *, legend: bool = True) -> str:
-    style = _STYLE | {"legend": {"titleFontWeight": "normal", "disable": not legend}}
     with alt.data_transformers.disable_max_rows():
-        spec = chart.to_dict(validate=False) | {"config": style}
+        spec = chart.to_dict(validate=False) | {"config": _STYLE}
+    for layer in () if legend else spec["layer"]:
+        for channel in layer["encoding"].keys() & {"color", "shape"}:
+            layer["encoding"][channel]["legend"] = None
     if width:
         spec |= {"width": width, "autosize": {"type": "fit-x", "contains": "padding"}}
     return vl_convert.vegalite_to_svg(spec, allowed_base_urls=[])

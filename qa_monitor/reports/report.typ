@@ -11,7 +11,7 @@
 #show heading.where(level: 1): set block(above: 1.7em, below: 0.8em)
 #show heading.where(level: 2): set text(10.5pt)
 
-#let aside(body) = block(text(8pt, grey, body))
+#let aside(body) = block(above: 0.9em, text(7.5pt, grey, body))
 
 // Shrinks a chart that is too large for the page, and never enlarges one.
 #let chart(svg) = if svg != none {
@@ -78,22 +78,25 @@
     #aside[Flag rate for any artefact in the busiest protocols. ▲ is above the other scanners beyond chance. A pale cell has under ten exams.]
     #chart(report.heat_map)
   ]
-  chart(report.adjusted_chart)
 }
 
 #for (number, scanner) in report.scanners.enumerate() {
   block(breakable: false, above: 1.7em)[
     #if number == 0 [
       = Each scanner over time
-      #aside[Above, the flag rate for any artefact over the band of its control limits. Below, each week's median and quartiles.]
+      #aside[
+        The flag rate for any artefact, with its control limits in grey. Under it, each week's median and quartiles,
+        and each phantom scan between its limits. ▲ is outside the limits.
+      ]
     ]
     #heading(level: 2, scanner.name)
+    #set block(spacing: 0.5em)
     #chart(scanner.control)
     #grid(columns: (1fr,) * 3, ..scanner.trends.map(chart))
     #if scanner.like != none { aside[Noise is that of like exams: #scanner.like.] }
     #if scanner.phantom != none [
       #grid(columns: (1fr,) * 3, ..scanner.checks.map(chart))
-      #aside[Each scan between its limits, with ▲ for a failure: #scanner.phantom.]
+      #aside[Phantom: #scanner.phantom.]
     ]
   ]
 }

@@ -1,7 +1,7 @@
 """Destinations, and the messages that wait for them."""
 
 from collections.abc import Collection
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from sqlalchemy import delete, func, select, update
 from sqlalchemy.orm import Session
@@ -49,6 +49,12 @@ def record_try(
 ) -> None:
     outcome = {"tries": MessageRow.tries + 1, "error": error, "sent": sent, "due": again}
     session.execute(update(MessageRow).where(MessageRow.id == message_id).values(outcome))
+
+
+def failing_destinations(session: Session, now: datetime) -> list[str]:
+    """The names of those that have turned a message down, and still lack it an hour after it was written."""
+    stuck = MessageRow.due.is_not(None), MessageRow.tries > 0, MessageRow.written < now - timedelta(hours=1)
+    return list(session.scalars(select(DestinationRow.name).join(MessageRow).where(*stuck).distinct()))
 
 
 def waiting_messages(session: Session, destination_id: int) -> int:

@@ -21,7 +21,7 @@ class Group(StrEnum):
 
     @property
     def label(self) -> str:
-        return {"any": "Any artefact", "avoidable": "Avoidable by staff", "expected": "Expected"}[self]
+        return {"any": "Any artefact", "avoidable": "Avoidable by staff", "expected": "Expected (implants)"}[self]
 
 
 Target = Artefact | Group

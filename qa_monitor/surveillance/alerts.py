@@ -18,7 +18,6 @@ from qa_monitor.store.database import Database, DatabaseUnavailable
 from qa_monitor.store.outbox import post_alert
 from qa_monitor.store.tables.alerts import AlertRow
 from qa_monitor.surveillance.conditions import AlertKind, Condition
-from qa_monitor.surveillance.rules import RULES
 
 log = logging.getLogger(__name__)
 
@@ -64,6 +63,9 @@ class Alert:
 
 def evaluate(db: Database, settings: Settings, now: datetime | None = None) -> bool:
     """Runs every rule, and says whether all of them ran."""
+    # The rules bring in the numerical libraries, which listing alerts does not need.
+    from qa_monitor.surveillance.rules import RULES
+
     now = now or utc_now()
     conditions: list[Condition] = []
     complete = True

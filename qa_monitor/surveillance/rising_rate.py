@@ -70,8 +70,8 @@ def _back(day: date, today: date) -> int:
 
 def _episode(alert: AlertRow, settings: Settings, today: date) -> Episode | None:
     """An alert's exams stay out of every chart and baseline, up to the day of its sign-off."""
-    first = _back(alert.since.date(), today)
-    last = min(-1, _back(wall_clock(alert.closed, settings.time_zone).date(), today)) if alert.closed else -1
+    until = wall_clock(alert.closed, settings.time_zone).date() if alert.closed else today
+    first, last = (_back(min(day, today), today) for day in (alert.since.date(), until))
     if alert.scanner_ids:
         return Episode("scanner", alert.scanner_ids[0], first, last)
     return Episode("protocol", alert.protocol_id, first, last) if alert.protocol_id else None

@@ -6,7 +6,7 @@ from qa_monitor.errors import InputError
 from qa_monitor.reports.delivery import deliver, watch
 from qa_monitor.reports.destinations import add_destination, destinations, send_test
 from qa_monitor.store.outbox import post_alert
-from qa_monitor.surveillance import alerts
+from qa_monitor.surveillance import rules
 from tests.history import EVENING
 from tests.support import free_port, qa_monitor
 
@@ -34,7 +34,7 @@ def test_a_webhook_that_takes_markdown_gets_it_escaped(db, settings, webhook):
 def test_messages_wait_in_order_for_a_destination_that_is_down_and_hold_up_no_other(any_db, settings, webhook, mail):
     webhook.status = 503
     with any_db.write() as session:
-        add_destination(session, "Hook", f"json://user:secret@{webhook.address}/token")
+        add_destination(session, "Hook", f"json://user:secret@{webhook.address}/a@token")
         add_destination(session, "Mail", mail.url)
         for title in "First", "Second":
             post_alert(session, title, "Body", EVENING)
@@ -87,10 +87,17 @@ def test_a_destination_is_added_and_tested_by_command(settings, webhook):
     assert [request["title"] for request in webhook.requests] == ["QA Monitor: Test"]
 
 
-def test_the_heartbeat_stops_when_a_rule_does(db, settings, webhook, monkeypatch):
+@pytest.mark.parametrize("trouble", ["rule", "delivery"])
+def test_the_heartbeat_stops_when_alerts_could_not_reach_anyone(db, settings, webhook, monkeypatch, trouble):
     settings = type(settings)(**settings.model_dump() | {"heartbeat_url": f"http://{webhook.address}/alive"})
     watch(db, settings)
     assert webhook.requests == ["/alive"]
-    monkeypatch.setattr(alerts, "RULES", [lambda *_: 1 / 0])
+    if trouble == "rule":
+        monkeypatch.setattr(rules, "RULES", [lambda *_: 1 / 0])
+    else:
+        with db.write() as session:
+            add_destination(session, "Nobody", f"json://127.0.0.1:{free_port()}")
+            post_alert(session, "Title", "Body", EVENING - timedelta(2))
+        deliver(db, settings)
     watch(db, settings)
     assert webhook.requests == ["/alive"]

@@ -35,6 +35,7 @@ def test_the_first_page_says_what_needs_attention_and_text_stays_text(db, settin
     with db.write() as session:
         add_exams(session, TODAY, 100, 40, scanner=MARKUP, protocol="胸部\x1b=1+1", ctdi_vol_mgy=8.0)
         add_exams(session, TODAY, 100, 2, protocol="胸部\x1b=1+1")
+        add_exams(session, days_ago(7), 9, scanner=MARKUP, ctdi_vol_mgy=8.0)
         add_exams(session, TODAY, 5, scanner="=Unread", assessed=False)
         add_event(session, scanner_id(session), EventKind.TUBE_CHANGE, since, MARKUP, "ann")
         words = {"key": "k", "message": "A ring at 41 mm.", "advice": "Call service.", "since": since, "latest": since}

@@ -5,7 +5,7 @@ from sqlalchemy import select, update
 
 from qa_monitor.artefacts.results import Artefact
 from qa_monitor.errors import InputError
-from qa_monitor.store.reviews import current_review, queue, recent_reviews, record_review, undo_review
+from qa_monitor.store.reviews import current_review, queue, recent_reviews, record_review, reviewed_stacks, undo_review
 from qa_monitor.store.selection import Group, Selection
 from qa_monitor.store.tables.exams import ExamRow
 from qa_monitor.store.tables.reviews import DrawRow
@@ -13,6 +13,7 @@ from qa_monitor.surveillance.periods import Period
 from qa_monitor.surveillance.prevalence import prevalence
 from qa_monitor.surveillance.sampling import draw
 from tests.history import TODAY, add_exams, days_ago
+from tests.store.results import MORNING, save
 
 MOTION, METAL = Artefact.MOTION, Artefact.METAL
 
@@ -96,3 +97,16 @@ def test_a_review_of_findings_that_changed_is_kept_but_stale(any_db, settings):
         assert current_review(session, exam).stale
         assert queue(session)[0].id == exam
         assert prevalence(session, Selection())[0].reviewed == 0
+
+
+def test_a_class_seen_in_an_exam_of_two_stacks_labels_only_the_likelier(any_db):
+    with any_db.write() as session:
+        calm, blurred = (
+            save(session, number=number, acquired=MORNING + timedelta(minutes=number)) for number in (1, 2)
+        )
+        blurred.result.findings = blurred.result.findings | {"motion": {"score": 0.9}}
+        record_review(session, calm.exam_id, "ann", {MOTION})
+    with any_db.read() as session:
+        labels = {reviewed.stack.id: reviewed.labels for reviewed in reviewed_stacks(session)}
+    absent = {artefact: False for artefact in Artefact if artefact is not MOTION}
+    assert labels == {calm.id: absent, blurred.id: absent | {MOTION: True}}

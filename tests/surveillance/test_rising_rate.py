@@ -9,7 +9,7 @@ from qa_monitor.store.alerts import alert_exams
 from qa_monitor.store.events import accept_baseline, add_event
 from qa_monitor.store.tables.alerts import EventKind
 from qa_monitor.store.tables.reports import MessageRow
-from qa_monitor.surveillance import alerts
+from qa_monitor.surveillance import alerts, rules
 from qa_monitor.surveillance.rising_rate import rising_rates
 from tests.history import EVENING, add_exams, days_ago, scanner_id
 
@@ -18,7 +18,7 @@ SCANNERS, PROTOCOLS = ("CT 1", "CT 2", "CT 3"), ("Chest", "Head", "Hip")
 
 @pytest.fixture(autouse=True)
 def _this_rule_alone(monkeypatch):
-    monkeypatch.setattr(alerts, "RULES", [rising_rates])
+    monkeypatch.setattr(rules, "RULES", [rising_rates])
 
 
 def work(db, ago, flagged=lambda scanner, protocol: None, **columns):

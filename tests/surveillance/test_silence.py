@@ -2,7 +2,7 @@ from datetime import UTC, date, datetime, time, timedelta
 
 import pytest
 
-from qa_monitor.surveillance import alerts
+from qa_monitor.surveillance import alerts, rules
 from qa_monitor.surveillance.silence import silences, silent_scanners
 from tests.history import add_exams
 
@@ -49,7 +49,7 @@ def test_a_scanner_that_was_silent_before_an_outage_stays_so():
 
 @pytest.fixture
 def look(settings, monkeypatch):
-    monkeypatch.setattr(alerts, "RULES", [silent_scanners])
+    monkeypatch.setattr(rules, "RULES", [silent_scanners])
 
     def look(db, days, hour):
         assert alerts.evaluate(db, settings, at(days, hour).replace(tzinfo=UTC))
