@@ -24,4 +24,4 @@ def covers(true_rate: float, seed: int, places: tuple[int, ...] = (100,)) -> boo
             chance, chosen = lottery(len(stratum), reviews, 0, rng)
             verdicts += [(int(flags[i]), int(present[i]), 0, chance) for i in stratum[chosen]]
     estimate = correct(TARGET, np.count_nonzero(flags & TARGET.bit), np.count_nonzero(flags), EXAMS, verdicts)
-    return estimate is not None and estimate.low <= true_rate <= estimate.high
+    return bool(estimate and estimate.low <= true_rate <= estimate.high)

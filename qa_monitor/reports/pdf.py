@@ -101,7 +101,7 @@ def _small(chart: charts.Chart) -> str:
 
 def _svg(chart: charts.Chart, width: int | None = _PAGE_PIXELS, *, legend: bool = True) -> str:
     with alt.data_transformers.disable_max_rows():
-        spec = chart.to_dict(validate=False) | {"config": _STYLE}
+        spec: dict[str, Any] = chart.to_dict(validate=False) | {"config": _STYLE}
     for layer in () if legend else spec["layer"]:
         for channel in layer["encoding"].keys() & {"color", "shape"}:
             layer["encoding"][channel]["legend"] = None
