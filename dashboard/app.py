@@ -1,15 +1,19 @@
 """The frame around every page."""
 
+import logging
+
 import streamlit as st
 
 from qa_monitor import __version__
 from qa_monitor.dashboard import frame, ui
 from qa_monitor.dashboard.access.visitors import AT_THIS_MACHINE
-from qa_monitor.dashboard.pages import exams, overview, prevalence, reports, review, scanner, settings
+from qa_monitor.dashboard.pages import exams, overview, prevalence, reports, review, scanner, settings, spectral
 from qa_monitor.dashboard.site import Site
 from qa_monitor.dashboard.templating import ASSETS
 from qa_monitor.errors import InputError
 from qa_monitor.store.database import DatabaseUnavailable
+
+log = logging.getLogger(__name__)
 
 PAGES = {
     "Overview": (overview.show, "monitor_heart"),
@@ -17,6 +21,7 @@ PAGES = {
     "Review": (review.show, "fact_check"),
     "Exams": (exams.show, "search"),
     "Scanner": (scanner.show, "radiology"),
+    "Spectral": (spectral.show, "gradient"),
     "Reports": (reports.show, "description"),
     "Settings": (settings.show, "settings"),
 }
@@ -36,7 +41,7 @@ def show(site: Site) -> None:
     st.html(ASSETS / "pages.css")
     with st.container(key="frame"):
         st.html(f"<script>{(ASSETS / 'links.js').read_text()}</script>", unsafe_allow_javascript=True)
-        if site.settings.demo:
+        if site.settings.demo or site.settings.demo_marker.exists():
             ui.show("demo")
     visitor = frame.visitor()
     with st.sidebar:
@@ -56,5 +61,6 @@ def explain_error(error: Exception) -> bool:
     elif isinstance(error, DatabaseUnavailable):
         ui.notice("The database is not answering. Images are still received. Try again in a moment.", "bad")
     else:
+        log.error("A page failed", exc_info=error)
         ui.notice("This page failed. The service's log has the cause.", "bad")
     return True

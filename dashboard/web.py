@@ -7,7 +7,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Lifespan
 
 from qa_monitor import __version__
-from qa_monitor.dashboard import api, downloads, images
+from qa_monitor.dashboard import api, downloads, images, spectral_files
 from qa_monitor.dashboard.access import login, oidc
 from qa_monitor.dashboard.access.guard import Guard, database_unavailable
 from qa_monitor.dashboard.access.visitors import has_login
@@ -31,6 +31,7 @@ def web_app(site: Site, pages: ASGIApp, lifespan: Lifespan[FastAPI] | None = Non
 
     app.add_route("/metrics", partial(metrics, site))
     app.add_route("/images/{stack_id:int}", partial(images.review_images, site))
+    app.add_route("/downloads/maps/{scan_id:int}", partial(spectral_files.dicom_download, site))
     app.add_route("/downloads/reports/{report_id:int}.{form}", partial(downloads.report, site))
     app.mount("/api", api.api_app(site))
     app.mount("/assets", StaticFiles(directory=ASSETS))

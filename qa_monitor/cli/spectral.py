@@ -36,6 +36,12 @@ class Basis(StrEnum):
     CALCIUM = "calcium"
 
 
+class Simulated(StrEnum):
+    DUAL_BIN = "dual-bin"
+    K_EDGE = "k-edge"
+    DUAL_SOURCE = "dual-source"
+
+
 def calibrate(
     manifest: Annotated[Path, typer.Argument(help="Describes the scans. `calibrations template` writes an example.")],
     out: Annotated[Path, typer.Option(help="The calibration file. A picture of the inserts goes beside it.")],
@@ -149,3 +155,22 @@ def vma(
             print(note if len(made) == 1 else f"{folder.name}: {note}")
     for problem in problems:
         print(f"Not mapped: {problem}")
+
+
+def spectral_experiment(
+    out: Annotated[Path, typer.Option(help="The folder for the scans, the calibrations and their pictures.")],
+    scanner: Annotated[Simulated, typer.Option(help="The first two are the paper's.")] = Simulated.DUAL_BIN,
+    method: Annotated[list[Method] | None, typer.Option(help="Repeat it for more. Without it, all three.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Simulate a spectral scanner, calibrate it, and score the methods on a phantom that they have not seen."""
+    with needs_extra("train", "spectral-experiment"):
+        from qa_monitor.training.spectral.experiment import run_experiment
+
+    with progress_bar() as progress:
+        scores = run_experiment(scanner, method or list(Method), out, progress)
+    if as_json:
+        print_json({name: vars(score) for name, score in scores.items()})
+    else:
+        rows = [[name, f"{s.mre_mean:.3f}", f"{s.mre_worst:.3f}", f"{s.mse:.1e}"] for name, s in scores.items()]
+        print_table(["Method", "Mean MRE, %", "Worst MRE, %", "MSE, cm⁻²"], rows)

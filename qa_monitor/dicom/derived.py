@@ -49,7 +49,7 @@ class Scale:
     unit: float = 1
     zero: float = 0
 
-    def shown(self, values: NDArray[np.float32]) -> NDArray[np.float32]:
+    def shown(self, values: NDArray[np.floating]) -> NDArray[np.floating]:
         return (values - self.zero) / self.unit
 
 
@@ -96,7 +96,7 @@ class DerivedSeries:
         # Once read back, the elements are kept encoded, and each image is written far faster.
         self._shared = dcmread(BytesIO(_encoded(shared)))
 
-    def encode(self, index: int, values: NDArray[np.float32], marked: NDArray[np.bool_], comment: str = "") -> bytes:
+    def encode(self, index: int, values: NDArray[np.floating], marked: NDArray[np.bool_], comment: str = "") -> bytes:
         """One slice as a file. NaN becomes padding, and the `marked` pixels an overlay."""
         image = Dataset(dict(self._shared.items()))
         image.set_original_encoding(False, True, self._shared.original_character_set)

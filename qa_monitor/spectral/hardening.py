@@ -1,5 +1,7 @@
 """Predicting an image's beam hardening from the channels' spectra."""
 
+from functools import cached_property
+
 import numpy as np
 
 from qa_monitor.spectral.projection import project, reconstruct
@@ -28,7 +30,7 @@ class Beam(Stored):
     curves: Array
     """(channel, energy): the way back, a pixel's likely attenuation curve from what it would read."""
 
-    def _nonlinear_part(self, ideal_cm: Floats, water_readings: Floats) -> Floats:
+    def _nonlinear_part(self, ideal_cm: Floats) -> Floats:
         """What hardening adds to the rays (channel, ray) of images that have none."""
         integrals = self.curves.T @ ideal_cm
         np.clip(integrals, *_INTEGRALS, out=integrals)
@@ -36,7 +38,7 @@ class Beam(Stored):
         transmitted = np.exp(np.negative(integrals, out=integrals), out=integrals)
         readings = -np.log(self.spectra @ transmitted)
         if self.water_corrected:
-            for reading, of_water in zip(readings, water_readings, strict=True):
+            for reading, of_water in zip(readings, self._water_readings, strict=True):
                 reading[:] = np.interp(reading, of_water, WATER_CM)
         return self.scales[:, None] * readings - linear
 
@@ -47,14 +49,21 @@ class Beam(Stored):
         fixed-point iteration, and those parts are reconstructed. What the projection misses, the streaks that run out
         of the field, matters only without a water correction: then the estimate is refined from the corrected image.
         """
-        water_readings = -np.log(self.spectra @ np.exp(-np.outer(self.water, WATER_CM)))
-        pixel_cm = pixel_cm[:, None, None]
-        measured_cm = project(coarse) * pixel_cm
+        measured_cm = project(coarse) * pixel_cm[:, None, None]
         nonlinear_cm = np.zeros_like(measured_cm)
         for measured, nonlinear in zip(measured_cm, nonlinear_cm, strict=True):
             for _ in range(_ROUNDS):
-                nonlinear[:] = self._nonlinear_part(measured - nonlinear, water_readings)
+                nonlinear[:] = self._nonlinear_part(measured - nonlinear)
+        hardening = reconstruct(nonlinear_cm / pixel_cm[:, None, None])
         for _ in range(0 if self.water_corrected else _REFINEMENTS):
-            ideal_cm = project(coarse - reconstruct(nonlinear_cm / pixel_cm)) * pixel_cm
-            nonlinear_cm = np.stack([self._nonlinear_part(rays, water_readings) for rays in ideal_cm])
-        return reconstruct(nonlinear_cm / pixel_cm)
+            hardening = self.would_add(coarse - hardening, pixel_cm)
+        return hardening
+
+    def would_add(self, ideal: Floats, pixel_cm: Floats) -> Floats:
+        """The hardening that a scan would add to coarse images that have none."""
+        rays_cm = project(ideal) * pixel_cm[:, None, None]
+        return reconstruct(np.stack([self._nonlinear_part(rays) for rays in rays_cm]) / pixel_cm[:, None, None])
+
+    @cached_property
+    def _water_readings(self) -> Floats:
+        return -np.log(self.spectra @ np.exp(-np.outer(self.water, WATER_CM)))

@@ -68,6 +68,11 @@ def iodine(table: EnergyTable) -> Quantity:
 DERIVED = {"electron-density": electron_density, "effective-z": effective_atomic_number, "iodine": iodine}
 
 
+def by_name(table: EnergyTable, name: str, kev: float) -> Quantity:
+    """`name` is "vmi", for the attenuation at `kev`, or a key of DERIVED."""
+    return attenuation(table, kev) if name == "vmi" else DERIVED[name](table)
+
+
 def _densities(table: EnergyTable, materials: list[int], kev: list[float]) -> Floats:
     """(material, output): the weights that give each material's g/cm³ from the maps at as many energies."""
     mass_attenuation = np.stack([table.reference(energy)[materials] for energy in kev]).astype(float)

@@ -1,6 +1,7 @@
 """The maps that the service keeps. A folder holds a model's outputs, from which any energy follows."""
 
 import zipfile
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from io import BytesIO
 from pathlib import Path
@@ -76,19 +77,36 @@ class StoredMaps:
     marks: np.memmap
 
     @classmethod
-    def open(cls, folder: Path) -> "StoredMaps":
-        about = About.model_validate_json((folder / _ABOUT).read_bytes())
-        return cls(about, np.load(folder / _OUTPUTS, "r"), np.load(folder / _MARKS, "r"))
+    def open(cls, folder: Path) -> "StoredMaps | None":
+        """None if they have expired, or are still being written."""
+        try:
+            about = About.model_validate_json((folder / _ABOUT).read_bytes())
+            return cls(about, np.load(folder / _OUTPUTS, "r"), np.load(folder / _MARKS, "r"))
+        except FileNotFoundError:
+            return None
 
     def slice(self, index: int) -> Floats:
         return np.array(self.outputs[index], np.float32)
 
-    def dicom_zip(self, quantity: Quantity) -> bytes:
-        """The images name no patient, since the service keeps no names."""
+    def dicom_zip(self, quantity: Quantity) -> Iterator[bytes]:
+        """The pieces of an archive. Its images name no patient, since the service keeps no names."""
         series = DerivedSeries(self.about.source, quantity.scale, 0, self.about.origin, None)
-        with zipfile.ZipFile(buffer := BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        with zipfile.ZipFile(pipe := _Pipe(), "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
             for index, marks in enumerate(self.marks):
                 comment = TRUNCATED * (index in self.about.truncated)
                 image = series.encode(index, quantity.of(self.slice(index)), marks, comment)
                 archive.writestr(f"{quantity.name}/{index + 1:05}.dcm", image)
-        return buffer.getvalue()
+                yield pipe.drain()
+        yield pipe.drain()
+
+
+class _Pipe(BytesIO):
+    """It can't tell its position, so a zip file never goes back to what has been drained."""
+
+    def tell(self) -> int:
+        raise OSError
+
+    def drain(self) -> bytes:
+        data = self.getvalue()
+        self.truncate(self.seek(0))
+        return data

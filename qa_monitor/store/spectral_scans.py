@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from sqlalchemy import func, select
-from sqlalchemy.orm import Session, joinedload, selectinload
+from sqlalchemy.orm import Session, joinedload
 
 from qa_monitor.dicom.model import Origin
 from qa_monitor.store.tables.exams import ExamRow
@@ -35,6 +35,10 @@ def add_scan(session: Session, row: SpectralScanRow) -> None:
     session.add(row)
 
 
+def find_scan(session: Session, scan_id: int) -> SpectralScanRow | None:
+    return session.get(SpectralScanRow, scan_id, options=[_WITH_SCANNER])
+
+
 def recent_scans(
     session: Session, *, scanner_id: int | None = None, exam_id: int | None = None, limit: int = 100
 ) -> Sequence[SpectralScanRow]:
@@ -48,7 +52,7 @@ def recent_scans(
     return session.scalars(newest.options(_WITH_SCANNER)).all()
 
 
-def phantom_scans(session: Session, since: datetime, *, readings: bool = False) -> Sequence[SpectralScanRow]:
+def phantom_scans(session: Session, since: datetime) -> Sequence[SpectralScanRow]:
     """Those that show a known phantom on a scanner that counts, oldest first."""
     query = (
         select(SpectralScanRow)
@@ -59,7 +63,7 @@ def phantom_scans(session: Session, since: datetime, *, readings: bool = False) 
         .order_by(SpectralScanRow.acquired, SpectralScanRow.id)
         .options(_WITH_SCANNER, joinedload(SpectralScanRow.calibration))
     )
-    return session.scalars(query.options(selectinload(SpectralScanRow.readings)) if readings else query).all()
+    return session.scalars(query).all()
 
 
 def scans_with_maps(session: Session) -> Sequence[SpectralScanRow]:

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cache
+from pathlib import Path
 
 import astra
 import cv2
@@ -11,6 +13,7 @@ import spekpy
 from numpy.typing import NDArray
 from scipy.special import ndtr
 
+from qa_monitor.dicom import made_up, model
 from qa_monitor.spectral.materials import attenuation_per_cm, named
 from qa_monitor.spectral.phantom import Layout, Pose, place
 from qa_monitor.spectral.stored import Floats
@@ -72,6 +75,16 @@ def scan(scanner: Scanner, layout: Layout, pose: Pose, slices: int, seed: int) -
         astra.projector.delete(projector)
     images[..., np.hypot(*(np.indices((size, size)) - (size - 1) / 2)) > size / 2] = -1000
     return images
+
+
+def write_scan(scanner: Scanner, hu: Floats, folder: Path, acquired: datetime) -> None:
+    """As a series for each channel."""
+    folder.mkdir(parents=True, exist_ok=True)
+    study = made_up.study_elements(model.Scanner("Simulated", scanner.model, "1", "", ""), "Spectral", acquired)
+    for number, (channel, slices) in enumerate(zip(scanner.channels, hu, strict=True), 1):
+        own = {"SeriesDescription": channel.description, "KVP": channel.kvp, "ConvolutionKernel": "RAMP"}
+        for image in made_up.ct_images(slices, scanner.pixel_mm, 5, **study, **own):
+            image.save_as(folder / f"channel{number}-{image.InstanceNumber}.dcm", enforce_file_format=True)
 
 
 @cache

@@ -1,0 +1,41 @@
+"""A scan's stored maps, for the page and as a download."""
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response, StreamingResponse
+
+from qa_monitor.dashboard.site import Site
+from qa_monitor.errors import InputError
+from qa_monitor.settings import Settings
+from qa_monitor.spectral.folders import scan_folder
+from qa_monitor.spectral.quantities import by_name
+from qa_monitor.spectral.stored_maps import StoredMaps
+from qa_monitor.store import audit
+from qa_monitor.store.spectral_scans import find_scan
+from qa_monitor.store.tables.spectral import SpectralScanRow
+
+
+def open_maps(settings: Settings, scan: SpectralScanRow) -> tuple[bool, StoredMaps | None]:
+    """Whether they are the whole maps, and those or else the preview. A restored site has only previews."""
+    for root in (settings.maps_dir, settings.previews_dir):
+        if stored := StoredMaps.open(scan_folder(root, scan.exam.study_uid, scan.key)):
+            return root == settings.maps_dir, stored
+    return False, None
+
+
+def dicom_download(site: Site, request: Request) -> Response:
+    scan_id = request.path_params["scan_id"]
+    with site.db.read() as session:
+        scan = find_scan(session, scan_id) if scan_id < 2**31 else None
+    is_whole, stored = open_maps(site.settings, scan) if scan else (False, None)
+    if not (scan and stored and is_whole):
+        raise HTTPException(404, "No maps are stored for this scan.")
+    try:
+        asked = request.query_params
+        quantity = by_name(stored.about.table, asked.get("map", "vmi"), float(asked.get("kev", 70)))
+    except (InputError, KeyError, ValueError):
+        raise HTTPException(400, "There is no such map or energy.") from None
+    with site.db.write() as session:
+        audit.record(session, request.user.name, "downloaded maps", f"exam {scan.exam_id}")
+    headers = {"Content-Disposition": f'attachment; filename="exam-{scan.exam_id}-{quantity.name}.zip"'}
+    return StreamingResponse(stored.dicom_zip(quantity), headers=headers, media_type="application/zip")
