@@ -117,6 +117,11 @@ class Settings(BaseSettings):
         return str(self.web_url or f"{scheme}://localhost:{self.web_port}").rstrip("/")
 
     @property
+    def demo_marker(self) -> Path:
+        """This file marks a data directory as the demo's own."""
+        return self.data_dir / "demo"
+
+    @property
     def spool_dir(self) -> Path:
         return self.data_dir / "spool"
 

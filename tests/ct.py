@@ -1,5 +1,6 @@
 """Generated CT images."""
 
+import copy
 from pathlib import Path
 
 import cv2
@@ -96,3 +97,32 @@ def write(folder, images):
     for path, image in zip(paths, images, strict=True):
         dcmwrite(path, image, enforce_file_format=True)
     return paths
+
+
+def enhanced_ct(images):
+    """The images of a series as one Enhanced CT object, with each one's rescale in its own functional groups."""
+    first = images[0]
+    made = copy.deepcopy(first)
+    made.SOPClassUID, made.NumberOfFrames = uid.EnhancedCTImageStorage, len(images)
+    made.PixelData = b"".join(image.PixelData for image in images)
+
+    def moved(image, *keywords):
+        for keyword in set(keywords) & set(made.dir()):
+            del made[keyword]
+        return [dataset(**{keyword: image.get(keyword) for keyword in keywords})]
+
+    made.SharedFunctionalGroupsSequence = [
+        dataset(
+            PixelMeasuresSequence=moved(first, "PixelSpacing", "SliceThickness"),
+            PlaneOrientationSequence=moved(first, "ImageOrientationPatient"),
+        )
+    ]
+    made.PerFrameFunctionalGroupsSequence = [
+        dataset(
+            PlanePositionSequence=moved(image, "ImagePositionPatient"),
+            CTXRayDetailsSequence=moved(image, "KVP"),
+            PixelValueTransformationSequence=moved(image, "RescaleSlope", "RescaleIntercept"),
+        )
+        for image in images
+    ]
+    return made

@@ -34,10 +34,10 @@ class Header:
         return self._values_at(_tag(keyword))
 
     def texts(self, keyword: str) -> tuple[str, ...]:
-        return tuple(map(_printable, map(str, self.values(keyword))))
+        return _printable("\\".join(map(str, self.values(keyword)))[:_MAX_TEXT])
 
     def text(self, keyword: str) -> str:
-        return "\\".join(self.texts(keyword))[:_MAX_TEXT]
+        return "\\".join(self.texts(keyword))
 
     def numbers(self, keyword: str, count: int) -> tuple[float, ...] | None:
         try:
@@ -128,5 +128,7 @@ def _as_tuple(value: Any) -> tuple[Any, ...]:
 
 
 @lru_cache(maxsize=1024)
-def _printable(text: str) -> str:
-    return " ".join("".join(c if c.isprintable() else " " for c in text[:_MAX_TEXT]).split())
+def _printable(joined: str) -> tuple[str, ...]:
+    # A wrong length makes a value swallow the elements after it, the patient's among them. Their tags hold a zero.
+    own = "".join(c if c.isprintable() else " " for c in joined.partition("\0")[0])
+    return tuple(" ".join(value.split()) for value in own.split("\\")) if own else ()

@@ -44,7 +44,7 @@ def _lead(settings: Settings, db: Database, lock: CoordinatorLock, stop: Event) 
             duties.enter_context(scheduled_pulls(db, settings))
         while not stop.is_set() and lock.hold():
             try:
-                return _analyse(settings, db, lock, stop)
+                _analyse(settings, db, lock, stop)
             except WorkersLostError as error:
                 log.error("%s Series wait in the spool.", error)
                 stop.wait(5 * _CHECK_SECONDS)

@@ -1,4 +1,4 @@
-"""How much has arrived and been analysed. Plain SQL, since loading the mapped tables would double the command's time."""
+"""How much has arrived and been analysed. Plain SQL, since loading the mapped tables would slow the command."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
@@ -15,7 +15,7 @@ _DIGEST_BYTES = 8
 
 def status(session: Session, unfinished: Mapping[str, Collection[Path]]) -> dict[str, Any]:
     """`unfinished` holds the files of each series that is still to be analysed, listed before the session began."""
-    totals = Counter(dict(session.execute(text("SELECT name, count FROM totals")).tuples().all()))
+    totals = Counter({name: count for name, count in session.execute(text("SELECT name, count FROM totals"))})
     for key, files in unfinished.items():
         known = session.execute(text("SELECT status, image_digests FROM series WHERE key = :key"), {"key": key}).first()
         totals[IMAGES] += len(image_digests(files) - unpack_digests(known.image_digests if known else b""))
