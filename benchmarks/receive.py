@@ -1,9 +1,9 @@
 """Durable receive from dcmtk's storescu, beside Orthanc at its fastest durable settings."""
 
 import os
-import shutil
 import statistics
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -14,7 +14,7 @@ from tests import ct
 from tests.orthanc import answers_echo, orthanc, storescu
 from tests.support import QA_MONITOR, eventually, free_port
 
-SERIES, SLICES, ROUNDS = 4, 400, 5
+SERIES, SLICES, ROUNDS = 4, 400, 3
 PRIVATE_ELEMENTS = 150
 """A scanner's header is about this much longer than a generated one."""
 
@@ -41,19 +41,19 @@ def _write_series(folder: Path) -> Path:
 
 
 def _rate(receiver: Receiver, scratch: Path, senders: list[list[Path]]) -> float:
-    storage = scratch / "storage"
+    storage = Path(tempfile.mkdtemp(dir=scratch))
     with receiver(storage) as port:
         os.sync()
         start = time.perf_counter()
         exit_codes = [process.wait() for process in [storescu(port, *folders) for folders in senders]]
         seconds = time.perf_counter() - start
-    stored = sum(
-        path.stat().st_size > 512 * 512 * 2 and not path.name.startswith("index") for path in storage.rglob("*")
-    )
-    if any(exit_codes) or stored != SERIES * SLICES:
-        raise RuntimeError(f"{receiver.__name__} stored {stored} of {SERIES * SLICES} images")
-    shutil.rmtree(storage)
-    return stored / seconds
+    stored = [path for path in storage.rglob("*") if path.stat().st_size > 512 * 512 * 2 and "index" not in path.name]
+    if any(exit_codes) or len(stored) != SERIES * SLICES:
+        raise RuntimeError(f"{receiver.__name__} stored {len(stored)} of {SERIES * SLICES} images")
+    # Emptied and not deleted: ext4 is slow to create files just after many were deleted, which would hit the next run.
+    for path in stored:
+        os.truncate(path, 0)
+    return len(stored) / seconds
 
 
 def _orthanc(storage: Path) -> AbstractContextManager[int]:

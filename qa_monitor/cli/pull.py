@@ -82,7 +82,7 @@ def _pacs(settings: "Settings", address: str, **options: Any) -> "Pacs":
         raise InputError(f"{address} is not HOST:PORT, such as pacs.example.org:104.")
     given = {"host": host.strip("[]"), "port": port} | {k: v for k, v in options.items() if v is not None}
     try:
-        pacs = Pacs(**given)
+        pacs = Pacs.model_validate(given)
     except ValidationError as error:
         mistake = error.errors()[0]
         raise InputError(f"{mistake['loc'][0]}: {mistake['msg'].removeprefix('Value error, ')}") from None

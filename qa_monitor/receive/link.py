@@ -4,8 +4,6 @@ import socket
 import struct
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from io import BufferedReader
-from typing import cast
 
 P_DATA = 0x04
 MAX_PDU_BYTES = 2**20
@@ -33,7 +31,7 @@ class Link:
     def __init__(self, connection: socket.socket, heard: Callable[[], None]) -> None:
         """`heard` is called for whole pieces only, or a trickle of bytes would pass for a live sender."""
         self.socket = connection
-        self._stream = cast(BufferedReader, connection.makefile("rb"))
+        self._stream = connection.makefile("rb")
         self._left_in_pdu = 0
         self._context_id = 0
         self._heard = heard

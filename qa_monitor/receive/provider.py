@@ -61,6 +61,7 @@ class StreamingProvider(DULServiceProvider):
         super().__init__(association)
         self._link, self._serve_message, self._ended = link, serve_message, ended
         self._trouble = ""
+        self.daemon = True
         association.dul = self
         association.set_socket(AssociationSocket(association, client_socket=link.socket))
         # The socket's timeout does their work.

@@ -78,7 +78,7 @@ class Spool:
     # Adding
 
     def incoming(self) -> Incoming:
-        if not self._is_prepared:
+        if not (self._is_prepared and self._incoming.is_dir()):
             self.prepare()
         return Incoming(self._incoming, self.limits)
 
@@ -87,13 +87,11 @@ class Spool:
         identity = identify(incoming.descriptor)
         key = _digest(identity.series_uid)
         os.fsync(incoming.descriptor)
-        folder = f"{self._series}/{key}"
-        stem = f"{folder}/{_digest(identity.sop_instance_uid)}"
-        if not self._link(incoming.path, key, f"{stem}.dcm"):
-            content = _content_digest(incoming.path)
-            if content != _content_digest(f"{stem}.dcm"):
-                self._link(incoming.path, key, f"{stem}.other-{content}.dcm")
-        _sync(folder)
+        name = _digest(identity.sop_instance_uid)
+        try:
+            self._place(incoming.path, key, name)
+        except FileNotFoundError:  # The rest of the series was discarded at that very moment.
+            self._place(incoming.path, key, name)
         # Also after a duplicate: its first copy may have been cut off just before this line.
         self.reopen(key)
         return key
@@ -112,13 +110,21 @@ class Spool:
             kind = NoRoomError if error.errno in (errno.ENOSPC, errno.EDQUOT) else InputError
             raise kind(f"{path}: {error.strerror}") from None
 
+    def _place(self, source: str, key: str, name: str) -> None:
+        folder = f"{self._series}/{key}"
+        if not self._link(source, key, first := f"{folder}/{name}.dcm"):
+            content = _content_digest(source)
+            if content != _content_digest(first):
+                self._link(source, key, f"{folder}/{name}.other-{content}.dcm")
+        _sync(folder)
+
     def _link(self, source: str, key: str, target: str) -> bool:
         """False if the name is taken: unlike a rename, a link never overwrites."""
         with self._creating:
             if self._count(key) >= self.limits.series_images and not Path(target).exists():
                 raise NoRoomError(f"the series is over the limit of {self.limits.series_images} images")
             if not os.path.isdir(folder := f"{self._series}/{key}"):  # noqa: PTH112
-                Path(folder).mkdir(mode=0o700, exist_ok=True)
+                Path(folder).mkdir(mode=0o700, parents=True, exist_ok=True)
                 _sync(self._series)
             try:
                 os.link(source, target)

@@ -1,5 +1,6 @@
 import copy
 import os
+import shutil
 import stat
 import subprocess
 import sys
@@ -89,6 +90,25 @@ def test_an_image_that_comes_during_the_analysis_keeps_the_series_pending(spool,
     add([late])
     spool.finish(key)
     assert (spool.settled(0), spool.claimed()) == ([key], [])
+
+
+def test_it_goes_on_after_someone_has_deleted_it(spool, add):
+    add(images(1))
+    shutil.rmtree(spool.root)
+    assert len(spool.files(add(images(2)))) == 2
+
+
+def test_a_folder_that_is_discarded_just_as_an_image_comes_is_made_again(spool, add, monkeypatch):
+    first, second = images(2)
+    key, link = add([first]), os.link
+
+    def overtaken(source, target):
+        monkeypatch.setattr(os, "link", link)
+        spool.discard(spool.files(key))
+        link(source, target)
+
+    monkeypatch.setattr(os, "link", overtaken)
+    assert len(spool.files(add([second]))) == 1
 
 
 def test_remove_leaves_nothing(spool, add):
