@@ -4,13 +4,13 @@ from dataclasses import replace
 from datetime import date
 from typing import Annotated, Any, Literal
 
-from fastapi import Depends, FastAPI, Query, Request, Security
-from fastapi.responses import HTMLResponse, JSONResponse
+from fastapi import Depends, FastAPI, Query, Security
+from fastapi.responses import HTMLResponse
 from fastapi.security import HTTPBearer
 
 from qa_monitor import __version__
 from qa_monitor.clock import utc_now, wall_clock
-from qa_monitor.dashboard.access.guard import database_unavailable
+from qa_monitor.dashboard.access.guard import answer_error
 from qa_monitor.dashboard.api_records import AlertRecord, ExamRecord, PrevalenceRecord
 from qa_monitor.dashboard.site import Site
 from qa_monitor.dashboard.templating import render
@@ -46,7 +46,7 @@ def api_app(site: Site) -> FastAPI:
         version=__version__,
         # The guard checks the token. This only declares it.
         dependencies=[Security(HTTPBearer(auto_error=False))],
-        exception_handlers={InputError: _mistake, **dict.fromkeys(DatabaseUnavailable, database_unavailable)},
+        exception_handlers=dict.fromkeys((InputError, *DatabaseUnavailable), answer_error),
         # FastAPI's own pages load their scripts from the internet.
         docs_url=None,
         redoc_url=None,
@@ -97,7 +97,3 @@ def api_app(site: Site) -> FastAPI:
         return HTMLResponse(render("api", schema=api.openapi()))
 
     return api
-
-
-def _mistake(_: Request, error: Exception) -> JSONResponse:
-    return JSONResponse({"detail": str(error)}, 400)

@@ -58,7 +58,8 @@ class ExamRecord(BaseModel):
     @classmethod
     def of(cls, exam: ExamRow) -> Self:
         flagged = sorted(artefacts_in(exam.flags)) if exam.assessed else None
-        return cls(**vars(exam) | {"scanner": exam.scanner.name, "protocol": exam.protocol.name, "flagged": flagged})
+        names = {"scanner": exam.scanner.name, "protocol": exam.protocol.name}
+        return cls.model_validate(vars(exam) | names | {"flagged": flagged})
 
 
 class AlertRecord(BaseModel):

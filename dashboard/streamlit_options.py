@@ -10,6 +10,8 @@ OPTIONS = {
     "server.headless": True,
     "server.fileWatcherType": "none",
     "global.developmentMode": False,
+    # The address sets the value of each filter on every run.
+    "global.disableWidgetStateDuplicationWarning": True,
     "client.showErrorDetails": "none",
     "client.showErrorLinks": False,
     "client.toolbarMode": "minimal",

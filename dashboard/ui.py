@@ -74,7 +74,7 @@ def quiet(words: object) -> Markup:
     return Markup('<span class="qa-aside">{}</span>').format(words)
 
 
-def joined(parts: Sequence[object], between: str = " ") -> Markup:
+def joined(parts: Sequence[str], between: str = " ") -> Markup:
     return Markup(between).join(parts)
 
 
@@ -85,7 +85,7 @@ def chart(drawing: Any, link: Callable[[dict[str, Any]], str] | None = None) -> 
         for layer in drawing.layer:
             if layer.data is alt.Undefined and layer.encoding["tooltip"] is not alt.Undefined:
                 layer.encoding["href"] = alt.Href("href:N")
-    st.altair_chart(drawing, width="stretch")
+    st.altair_chart(drawing.configure(axis={"labelFlush": False}, legend={"gradientLength": 70}), width="stretch")
 
 
 @contextmanager

@@ -90,7 +90,8 @@ def _day(label: str, name: str, default: date) -> date:
     except ValueError:
         raise InputError(f"In the address, “{name}” must be a date such as 2026-01-31.") from None
     return (
-        st.date_input(label, None, EARLIEST, LATEST, format="YYYY-MM-DD", width=125, **_bound(name, value)) or default
+        st.date_input(label, "today", EARLIEST, LATEST, format="YYYY-MM-DD", width=135, **_bound(name, value))
+        or default
     )
 
 

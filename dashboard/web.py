@@ -9,18 +9,19 @@ from starlette.types import ASGIApp, Lifespan
 from qa_monitor import __version__
 from qa_monitor.dashboard import api, downloads, images, spectral_files
 from qa_monitor.dashboard.access import login, oidc
-from qa_monitor.dashboard.access.guard import Guard, database_unavailable
+from qa_monitor.dashboard.access.guard import Guard, answer_error
 from qa_monitor.dashboard.access.visitors import has_login
 from qa_monitor.dashboard.metrics import metrics
 from qa_monitor.dashboard.site import Site
 from qa_monitor.dashboard.templating import ASSETS
+from qa_monitor.errors import InputError
 from qa_monitor.store.database import DatabaseUnavailable
 
 
 def web_app(site: Site, pages: ASGIApp, lifespan: Lifespan[FastAPI] | None = None) -> FastAPI:
     app = FastAPI(
         routes=[*login.routes(site), *(oidc.routes(site) if site.settings.oidc_issuer else [])],
-        exception_handlers=dict.fromkeys(DatabaseUnavailable, database_unavailable),
+        exception_handlers=dict.fromkeys((InputError, *DatabaseUnavailable), answer_error),
         lifespan=lifespan,
         openapi_url=None,
     )

@@ -42,7 +42,7 @@ def percent(share: float) -> str:
 def estimate(share: Estimate | None, otherwise: str) -> Markup:
     if share is None:
         return ui.quiet(otherwise)
-    return ui.joined([percent(share.value), ui.quiet(f"{100 * share.low:.1f}–{100 * share.high:.1f}")])
+    return ui.joined([percent(share.value), ui.quiet(f"({100 * share.low:.1f}–{100 * share.high:.1f})")])
 
 
 def classes(artefacts: Iterable[Artefact]) -> list[str]:

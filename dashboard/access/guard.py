@@ -12,6 +12,7 @@ from starlette.websockets import WebSocketClose
 from qa_monitor.dashboard.access import visitors
 from qa_monitor.dashboard.access.addresses import is_own_host, is_own_origin
 from qa_monitor.dashboard.site import Site
+from qa_monitor.errors import InputError
 from qa_monitor.store.database import DatabaseUnavailable
 
 OPEN_PATHS = {"/health", "/login", "/login/oidc", "/login/oidc/callback", "/logout"}
@@ -65,7 +66,7 @@ class Guard:
         try:
             connection.scope["user"] = self._visitor(connection)
         except DatabaseUnavailable:
-            return database_unavailable()
+            return _database_unavailable()
         return None if connection.user else _ask_for_login(connection)
 
     def _visitor(self, connection: HTTPConnection) -> visitors.Visitor | None:
@@ -74,8 +75,13 @@ class Guard:
         return visitors.by_cookie(self.site, connection.cookies)
 
 
-def database_unavailable(*_: object) -> Response:
-    return JSONResponse({"status": "database unavailable"}, 503)
+async def answer_error(_: object, error: Exception) -> Response:
+    """For an `InputError` or `DatabaseUnavailable` in a route."""
+    return JSONResponse({"detail": str(error)}, 400) if isinstance(error, InputError) else _database_unavailable()
+
+
+def _database_unavailable() -> Response:
+    return JSONResponse({"status": "down", "detail": "The database is not answering."}, 503)
 
 
 def _ask_for_login(connection: HTTPConnection) -> Response:

@@ -10,7 +10,6 @@ if (!window.qaLinksInstalled) {
     history.pushState({}, "", href);
     dispatchEvent(new PopStateEvent("popstate"));
     document.querySelector("[data-testid=stMain]").scrollTo(0, 0);
-    document.querySelector("#vg-tooltip-element")?.classList.remove("visible");
   };
   document.addEventListener("click", follow, { capture: true });
 }

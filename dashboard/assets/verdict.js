@@ -49,4 +49,5 @@ export default function ({ data, parentElement, setTriggerValue }) {
     Enter: (event) => !event.composedPath()[0].matches(":is(a, button, summary):not([aria-pressed]):focus-visible") && (event.repeat || save.click()),
   });
   describe();
+  form.focus({ preventScroll: true });
 }

@@ -25,7 +25,7 @@ def show(scanner_id: int) -> None:
         ui.heading(
             "Evidence by radius", "Anatomy averages out, and a faulty detector channel does not. Dashed: the limits."
         )
-        ui.chart(fingerprint_chart(pool))
+        ui.chart(fingerprint_chart(pool).properties(height=440))
     with turned:
         ui.heading("For the service engineer", "No patient's image is in it.")
         picture = fingerprint_picture(pool)

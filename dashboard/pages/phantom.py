@@ -73,7 +73,8 @@ def _charts(results: Sequence[PhantomResult], days: Selection) -> None:
     for name in dict.fromkeys(name for result in results for name in result.checks):
         with grid.container():
             ui.heading(name)
-            ui.chart(phantom_chart(results, name, markers), lambda scan: url.to("exams", exam=scan["exam_id"]))
+            chart = phantom_chart(results, name, markers).properties(height=270)
+            ui.chart(chart, lambda scan: url.to("exams", exam=scan["exam_id"]))
 
 
 def _row(result: PhantomResult) -> dict[str, object]:

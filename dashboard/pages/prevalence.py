@@ -71,7 +71,10 @@ def _over_time(selection: Selection, target: Target, period: Period) -> None:
         chart = control_chart(session, selection, target, period)
     ui.heading(f"{target.label}, by {period}", "The band holds what chance explains. Dashed lines are service events.")
     if chart.points:
-        ui.chart(charts.control_chart(chart), partial(filters.exams_of_point, selection, period, artefact=target))
+        ui.chart(
+            charts.control_chart(chart).properties(height=350),
+            partial(filters.exams_of_point, selection, period, artefact=target),
+        )
 
 
 def _by_scanner(selection: Selection, target: Target) -> None:

@@ -14,15 +14,15 @@ from qa_monitor.store.selection import Selection
 from qa_monitor.store.tables.reports import ReportRow
 from qa_monitor.surveillance.periods import Period
 
-PAGE_LENGTH = 25
+PAGE_LENGTH = 8
 
 
 def show() -> None:
     ui.title("Reports")
+    _past()
     if frame.may(Role.REVIEWER):
         _send_now()
     _schedules()
-    _past()
 
 
 def _past() -> None:
@@ -39,7 +39,6 @@ def _row(report: ReportRow) -> dict[str, object]:
     files = [ui.download(form.upper(), f"/downloads/reports/{report.id}.{form}") for form in ("pdf", "csv")]
     return {
         "Report": report.title,
-        "Days": f"{report.first} to {report.last}",
         "Written": words.when(report.written),
         "Download": ui.joined(files, " · "),
     }
@@ -48,8 +47,8 @@ def _row(report: ReportRow) -> dict[str, object]:
 def _send_now() -> None:
     ui.heading("Report now")
     with ui.form("now"):
-        first = st.date_input("From", frame.today() - timedelta(6), url.EARLIEST, format="YYYY-MM-DD", width=125)
-        last = st.date_input("To", frame.today(), url.EARLIEST, format="YYYY-MM-DD", width=125)
+        first = st.date_input("From", frame.today() - timedelta(6), url.EARLIEST, format="YYYY-MM-DD", width=135)
+        last = st.date_input("To", frame.today(), url.EARLIEST, format="YYYY-MM-DD", width=135)
         scanner_ids, destination_ids = _scanners_and_destinations()
         if st.form_submit_button("Write and send", type="primary"):
             selection = Selection(first, last, scanner_ids)
@@ -88,7 +87,8 @@ def _schedules() -> None:
 def _add_schedule() -> None:
     with ui.form("schedule"):
         name = st.text_input("Name")
-        period = st.selectbox("Every", list(Period), 1, str.capitalize, width=125)
+        periods = list(Period)
+        period = st.selectbox("Every", periods, periods.index(Period.WEEK), str.capitalize, width=125)
         scanner_ids, destination_ids = _scanners_and_destinations()
         if st.form_submit_button("Add the schedule"):
             with frame.change(Role.ADMINISTRATOR, "added a schedule", name) as session:

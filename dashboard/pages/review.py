@@ -17,7 +17,7 @@ def show() -> None:
         done = reviews.reviews_since(session, utc_now() - timedelta(weeks=1))
         recent = reviews.recent_reviews(session, limit=10)
     budget = frame.site().settings.weekly_reviews
-    ui.title("Review", f"{len(queue)} waiting · {done} done in the last 7 days, of a weekly budget of {budget}")
+    ui.title("Review", f"{len(queue)} waiting · {done} done in the last 7 days · {budget} a week are drawn at random")
     if exam_id := st.session_state.pop("undone", None) or _next(queue):
         _exam(exam_id)
     else:

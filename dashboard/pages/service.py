@@ -31,9 +31,10 @@ def _row(event: EventRow) -> dict[str, object]:
 
 
 def _add(scanner_id: int) -> None:
+    kinds = list(EventKind)
     with ui.form("event"):
-        kind = st.selectbox("What was done", list(EventKind), format_func=lambda kind: kind.label, width=200)
-        happened = st.datetime_input("When", None, url.EARLIEST, format="YYYY-MM-DD", placeholder="Now", width=220)
+        kind = st.selectbox("What was done", kinds, format_func=lambda kind: kind.label, width=200)
+        happened = st.datetime_input("When, if not now", None, url.EARLIEST, format="YYYY-MM-DD", width=240)
         note = st.text_input("Note", max_chars=500)
         if st.form_submit_button("Add the event", type="primary"):
             name = frame.visitor().name

@@ -9,6 +9,7 @@ from sqlalchemy import select, update
 from sqlalchemy.orm import Session, joinedload
 
 from qa_monitor.errors import InputError
+from qa_monitor.store.counts import name_order
 from qa_monitor.store.merging import days_of, move_references
 from qa_monitor.store.names import checked_name
 from qa_monitor.store.tables.exams import ExamRow
@@ -23,13 +24,13 @@ _FILLERS = {"ct", "and", "adult", "protocol"}
 
 
 def protocols(session: Session) -> list[ProtocolRow]:
-    return sorted(session.scalars(select(ProtocolRow)), key=lambda protocol: protocol.name.casefold())
+    return sorted(session.scalars(select(ProtocolRow)), key=lambda protocol: name_order(protocol.name))
 
 
 def spellings(session: Session) -> list[SpellingRow]:
     """With their protocols, in the order of those."""
     rows = session.scalars(select(SpellingRow).options(joinedload(SpellingRow.protocol)))
-    return sorted(rows, key=lambda row: (row.protocol.name.casefold(), row.text))
+    return sorted(rows, key=lambda row: (name_order(row.protocol.name), row.protocol_id, row.text))
 
 
 def suggestions(known: Sequence[SpellingRow]) -> list[list[SpellingRow]]:

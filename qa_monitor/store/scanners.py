@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import func, select
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from qa_monitor.errors import InputError
+from qa_monitor.store.counts import name_order
 from qa_monitor.store.names import checked_name
 from qa_monitor.store.tables.exams import ExamRow
 from qa_monitor.store.tables.site import ScannerRow, ScannerState
@@ -14,7 +15,7 @@ from qa_monitor.store.tables.site import ScannerRow, ScannerState
 def all_scanners(session: Session) -> Sequence[ScannerRow]:
     """In any state, by name. Those merged into another are left out."""
     query = select(ScannerRow).where(ScannerRow.merged_into_id.is_(None))
-    return session.scalars(query.order_by(func.lower(ScannerRow.name), ScannerRow.id)).all()
+    return sorted(session.scalars(query), key=lambda scanner: name_order(scanner.name))
 
 
 def get_scanner(session: Session, scanner_id: int) -> ScannerRow:

@@ -1,0 +1,338 @@
+"""A physicist's main journeys, in Chromium, against one running service. Each test has data of its own."""
+
+import csv
+import re
+from datetime import datetime, time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from qa_monitor.artefacts.results import Artefact
+from qa_monitor.clock import utc_now
+from qa_monitor.dashboard.app import PAGES
+from qa_monitor.dashboard.pages.settings import VIEWS
+from qa_monitor.demo.anatomy import HEAD
+from qa_monitor.receive.spool import Spool
+from qa_monitor.settings import Settings
+from qa_monitor.store import accounts, audit, reviews
+from qa_monitor.store.database import open_database
+from qa_monitor.store.events import add_event
+from qa_monitor.store.exam_search import Search, find_exams
+from qa_monitor.store.results import fail_series
+from qa_monitor.store.roles import Role
+from qa_monitor.store.scanners import set_scanner_state
+from qa_monitor.store.tables.alerts import EventKind
+from qa_monitor.store.tables.reviews import DrawRow
+from qa_monitor.store.tables.site import ScannerState
+from qa_monitor.surveillance.alerts import closed_alerts, reconcile
+from qa_monitor.surveillance.conditions import AlertKind, Condition
+from tests.ct import ct_series, write
+from tests.dashboard.browser import drawn, follow, new_page
+from tests.dashboard.web import PASSWORD, add_users, password_hash
+from tests.history import TODAY, add_exams, days_ago
+from tests.running import Service
+from tests.support import eventually
+
+MARKUP = "=**b** <img src=/leak> ![i](/leak) :red[r] $x$"
+"""What a page would act on, if it did not keep it as text."""
+IDENTITY = {"Manufacturer": MARKUP, "ManufacturerModelName": None, "DeviceSerialNumber": None, "StationName": None}
+
+
+def images(study_uid, **elements):
+    day = dict.fromkeys(("StudyDate", "AcquisitionDate"), f"{days_ago(1):%Y%m%d}")
+    texts = dict.fromkeys(("ProtocolName", "SeriesDescription", "SoftwareVersions"), MARKUP)
+    return ct_series(**{"slices": 6, "StudyInstanceUID": study_uid} | day | texts | elements)
+
+
+def exam_id(db, study_uid):
+    with db.read() as session:
+        return next((exam.id for exam in find_exams(session, Search(study_uid=study_uid), limit=1)), None)
+
+
+@pytest.fixture(scope="module")
+def settings(tmp_path_factory):
+    return Settings(data_dir=tmp_path_factory.mktemp("site") / "data", time_zone="UTC")
+
+
+@pytest.fixture(scope="module")
+def db(settings):
+    database = open_database(settings)
+    add_users(database)
+    measures = {"noise_hu": 11, "ctdi_vol_mgy": 9, "thickness_mm": 3, "water_equivalent_diameter_mm": 300}
+    with database.write() as session:
+        for day in map(days_ago, range(2, 16)):
+            add_exams(session, day, 10, 1, scanner=MARKUP, protocol=MARKUP, kernel=MARKUP, **measures)
+            add_exams(session, day, 10, 2, scanner="CT 2", protocol="Head")
+        add_event(session, 1, EventKind.TUBE_CHANGE, datetime.combine(days_ago(8), time()), MARKUP, MARKUP)
+        set_scanner_state(session, 1, ScannerState.CONFIRMED)
+    return database
+
+
+@pytest.fixture(scope="module")
+def service(settings, db):
+    service = Service(settings.data_dir, weekly_reviews=0)
+    service.environment["PYTHONPATH"] = str(Path(__file__).with_name("watched"))
+    with service:
+        yield service
+
+
+@pytest.fixture(scope="module")
+def requests():
+    return []
+
+
+def logged_in(browser, service, requests, name):
+    page = new_page(browser, f"http://127.0.0.1:{service.web_port}")
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("console", lambda message: "Content Security Policy" in message.text and requests.append(message.text))
+    page.request.post("/login", form={"name": name, "password": PASSWORD})
+    page.goto("/")
+    drawn(page)
+    return page
+
+
+@pytest.fixture(scope="module")
+def tab(browser, service, requests):
+    return logged_in(browser, service, requests, "administrator")
+
+
+@pytest.fixture
+def page(tab, service, requests):
+    """After each journey: nothing failed, took text for markup, or left loopback."""
+    yield tab
+    own = (f"http://127.0.0.1:{service.web_port}/", "data:", "blob:")
+    assert [address for address in requests if not address.startswith(own) or address.endswith("/leak")] == []
+    assert "Watching connections" in service.log
+    assert "LEFT LOOPBACK" not in service.log
+    assert "Traceback" not in service.log
+
+
+def visit(page, address):
+    """By way of another page, so that nothing of the last view is taken for the new one."""
+    title = re.match(r"/(\w+)", address)[1].capitalize()
+    if page.title().startswith(title):
+        follow(page, "/settings?view=senders" if title == "Exams" else "/exams?view=failed")
+        drawn(page, "Settings" if title == "Exams" else "Exams")
+    follow(page, address)
+    drawn(page, title)
+
+
+def pushed(service, db, study_uid, **elements):
+    service.push(images(study_uid, **IDENTITY | elements))
+    return eventually(lambda: exam_id(db, study_uid))
+
+
+def choose(page, label, option):
+    page.get_by_role("combobox", name=label).click()
+    page.get_by_role("option", name=option, exact=True).click()
+
+
+def press(page, name):
+    page.get_by_role("button", name=name).click()
+
+
+def logged(db, action):
+    with db.read() as session:
+        return [(entry.who, entry.detail) for entry in audit.entries(session) if entry.action == action]
+
+
+def raise_alert(db, settings, key, exam_ids):
+    when = dict.fromkeys(("since", "latest"), datetime.combine(days_ago(1), time()))
+    words = {"message": f"{key} {MARKUP}", "advice": MARKUP}
+    ring = Condition(kind=AlertKind.RING_DRIFT, key=key, scanner_ids=(1,), exam_ids=exam_ids, **when, **words)
+    with db.write() as session:
+        reconcile(session, settings, [ring], utc_now(), complete=False)
+
+
+def test_every_page_draws_and_keeps_text_as_text(page, service, db):
+    exam = pushed(service, db, "2.25.1")
+    with_text = ["/overview", "/prevalence", "/exams", f"/exams?exam={exam}", "/settings?view=protocols"]
+    with_text += [f"/scanner?scanner=1&view={view}" for view in ("trends", "phantom", "ring-fingerprint", "service")]
+    with_text += ["/settings?view=scanners", "/settings?view=limits"]
+    others = [f"/{title.lower()}" for title in PAGES] + [f"/settings?view={view.lower()}" for view in VIEWS]
+    others += ["/exams?view=set-aside", "/exams?view=pacs"]
+    for address in dict.fromkeys(with_text + others):
+        visit(page, address)
+        main = page.get_by_test_id("stMain")
+        assert "This page failed" not in main.inner_text(), address
+        assert address not in with_text or MARKUP in main.inner_text(), address
+        assert main.locator("img[src$=leak], .katex").count() == 0, address
+
+
+def test_an_alert_leads_to_its_images_in_two_clicks_and_is_signed_off(page, service, settings, db):
+    exam = pushed(service, db, "2.25.2")
+    raise_alert(db, settings, "detector", (exam,))
+    visit(page, "/overview")
+    expect(page.get_by_text(re.compile("needs? attention"))).to_be_visible()
+    page.get_by_role("article").filter(has_text=f"detector {MARKUP}").get_by_role("link", name="Its exams").click()
+    page.get_by_role("link", name=f"{days_ago(1)} 08:17").click()
+    expect(page.get_by_text(re.compile(r"Slice \d of 6"))).to_be_visible()
+    assert ("administrator", f"exam {exam}") in logged(db, "viewed images")
+
+    page.go_back()
+    press(page, "Sign off")
+    press(page, "Close the alert")
+    expect(page.get_by_text("must say who gives it, and what was done")).to_be_visible()
+    page.get_by_role("textbox", name="What was done?").fill(MARKUP)
+    press(page, "Close the alert")
+    expect(page.get_by_text(f"by administrator. {MARKUP}")).to_be_visible()
+    with db.read() as session:
+        assert MARKUP in [alert.action for alert in closed_alerts(session)]
+
+
+def test_filters_live_in_the_address_and_a_cell_leads_to_its_exams(page):
+    visit(page, "/prevalence?artefact=motion")
+    with page.expect_download() as download:
+        press(page, "CSV")
+    rows = list(csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines()))
+    assert sum(int(row["flagged"]) for row in rows if row["scanner"] == f"'{MARKUP}") == 14
+
+    choose(page, "Scanner", "CT 2")
+    expect(page).to_have_url(re.compile(r"artefact=motion&scanner=2$"))
+    page.reload()
+    expect(page.get_by_role("definition").nth(1)).to_contain_text("20.0")
+    page.locator("svg.marks text", has_text="20 %").click()
+    expect(page).to_have_url(re.compile(r"/exams\?.*scanner=2&protocol=2&artefact=motion"))
+    expect(page.get_by_role("row").filter(has_text="Head")).to_have_count(28)
+
+
+def test_a_mistake_in_the_address_is_named(page):
+    for address, cause in (("/prevalence?from=May", "must be a date"), ("/exams?exam=99999", "no exam 99999")):
+        follow(page, address)
+        expect(page.get_by_text(cause)).to_be_visible()
+
+
+def test_a_review_by_keyboard_with_undo(page, service, db):
+    patient = [HEAD.slice(0, k / 6, np.random.default_rng(k)) for k in range(6)]
+    first, second = (pushed(service, db, f"2.25.{n}", ProtocolName=n * 3, pixels=patient) for n in "34")
+    with db.write() as session:
+        turn = {"drawn": utc_now(), "flagged": False, "chance": 1, "chosen": True}
+        for exam in (first, second):
+            session.merge(DrawRow(exam_id=exam, place=exam, **turn))
+    visit(page, "/overview")
+    page.get_by_role("link", name="Review", exact=True).click()
+    drawn(page, "Review")
+    expect(page.get_by_role("definition").nth(1)).to_have_text("333")
+
+    canvas = page.locator(".viewer canvas")
+    expect(page.get_by_text("L 40 W 400")).to_be_visible()
+    for key in ("w", "ArrowRight", "ArrowLeft"):
+        page.keyboard.press(key)
+    expect(page.get_by_text("L 35 W 100")).to_be_visible()
+    canvas.hover(position={"x": 3, "y": 300})
+    assert int(page.locator(".probe").inner_text().removesuffix(" HU")) == pytest.approx(-1000, abs=30)
+    heat_map = page.get_by_label("Heat map", exact=True)
+    was_on = heat_map.is_checked()
+    page.keyboard.press("h")
+    assert heat_map.is_checked() != was_on
+
+    for key in ("0", "5", "6", "Shift+6", "c"):
+        page.keyboard.press(key)
+    page.keyboard.type(f"{MARKUP}\n")
+    expect(page.get_by_role("definition").nth(1)).to_have_text("444")
+    expect(page.get_by_role("cell", name=MARKUP, exact=True)).to_be_visible()
+    with db.read() as session:
+        review = reviews.current_review(session, first)
+    assert (review.reviewer, review.comment) == ("administrator", MARKUP)
+    assert (review.present, review.expected) == ({Artefact.MOTION, Artefact.TRUNCATION}, {Artefact.TRUNCATION})
+
+    for key, then_shown in (("u", "333"), ("s", "444"), ("Enter", "333")):
+        drawn(page)
+        page.keyboard.press(key)
+        expect(page.get_by_role("definition").nth(1)).to_have_text(then_shown)
+    with db.read() as session:
+        assert [exam.id for exam in reviews.queue(session)] == [first]
+    assert logged(db, "undid a review") == [("administrator", f"exam {first}")]
+
+
+def test_a_study_is_found_by_its_uid_held_and_erased(page, service, db):
+    exam = pushed(service, db, "2.25.5")
+    visit(page, "/exams")
+    page.get_by_role("textbox", name="Study UID").fill(" 2.25.5 ")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("row")).to_have_count(2)
+    page.get_by_role("row").get_by_role("link").click()
+    press(page, "Hold")
+    expect(page.get_by_role("button", name="Release hold")).to_be_visible()
+    press(page, "Erase")
+    press(page, "Erase the study")
+    expect(page.get_by_role("heading", name="Exams")).to_be_visible()
+    assert exam_id(db, "2.25.5") is None
+    assert logged(db, "erased a study") == [("administrator", f"exam {exam}")]
+
+
+def test_a_failed_series_shows_its_reason_and_is_retried(page, settings, db, tmp_path):
+    elsewhere, spool = Spool(tmp_path / "spool"), Spool.of(settings)
+    (key,) = {elsewhere.add_file(path) for path in write(tmp_path / "files", images("2.25.6", **IDENTITY))}
+    elsewhere.folder(key).rename(spool.folder(key))
+    with db.write() as session:
+        fail_series(session, key, spool.files(key), None, "It hung a worker.")
+    visit(page, "/overview")
+    page.get_by_role("link", name="1 series failed").click()
+    expect(page.get_by_text("It hung a worker.")).to_be_visible()
+    press(page, "Retry")
+    assert eventually(lambda: exam_id(db, "2.25.6"))
+
+
+def test_an_uploaded_phantom_is_judged_by_the_limits_that_were_set(page, db, tmp_path):
+    visit(page, "/settings?view=limits")
+    page.get_by_role("spinbutton", name="kVp").fill("100")
+    page.get_by_role("spinbutton", name="CT number of water").fill("1")
+    press(page, "Set the limits")
+    expect(page.get_by_text("Any scanner, 100 kVp")).to_be_visible()
+
+    files = write(tmp_path, images("2.25.7", KVP=100, **IDENTITY))
+    (tmp_path / "notes.txt").write_text("No image")
+    visit(page, "/scanner?scanner=1&view=phantom")
+    press(page, "Upload a scan")
+    page.locator("input[type=file]").set_input_files([*files, tmp_path / "notes.txt"])
+    expect(page.get_by_text("notes.txt")).to_be_visible()
+    press(page, "Analyse")
+    expect(page.get_by_text("6 of 7 files were taken. notes.txt")).to_be_visible()
+    page.keyboard.press("Escape")
+    eventually(lambda: exam_id(db, "2.25.7"))
+    visit(page, "/scanner?scanner=1&view=phantom")
+    expect(page.get_by_role("row").filter(has_text="Failed")).to_contain_text("(-1 to 1)")
+
+
+def test_a_new_scanner_waits_and_its_protocol_is_joined_to_a_known_one(page, service, db):
+    pushed(service, db, "2.25.8", Manufacturer="Newcomer", ProtocolName="CT_HEAD")
+    visit(page, "/overview")
+    assert "Newcomer" not in page.get_by_test_id("stMain").inner_text()
+    page.get_by_role("link", name="1 new scanner to confirm or ignore").click()
+    expect(page.get_by_text("New: counts nowhere yet")).to_be_visible()
+    page.get_by_role("button", name="Confirm").first.click()
+    expect(page.get_by_text("New: counts nowhere yet")).to_be_hidden()
+    page.get_by_role("radio", name="Protocols").click()
+    press(page, "Join")
+    expect(page.get_by_role("row", name="Head CT_HEAD · Head")).to_be_visible()
+    (exam,) = page.request.get("/api/exams?of=phantoms&protocol=2").json()
+    assert (exam["scanner"], exam["protocol"]) == ("Newcomer", "Head")
+
+
+def test_a_report_is_written_on_demand_and_downloaded(page):
+    visit(page, "/reports")
+    press(page, "Write and send")
+    with page.expect_download() as download:
+        page.get_by_role("row").filter(has_text=f"to {TODAY}").get_by_role("link", name="PDF").click()
+    assert download.value.path().read_bytes().startswith(b"%PDF")
+
+
+def test_an_open_page_follows_the_role_and_ends_with_the_login(browser, service, requests, db):
+    exam, hashed = pushed(service, db, "2.25.9"), password_hash()
+    with db.write() as session:
+        accounts.add_user(session, "lee", Role.VIEWER, hashed)
+    page = logged_in(browser, service, requests, "lee")
+    visit(page, f"/exams?exam={exam}")
+    expect(page.get_by_text(re.compile(r"Slice \d of 6"))).to_be_visible()
+    assert page.get_by_role("button", name=re.compile("Hold|Erase|Confirm")).count() == 0
+    visit(page, "/settings?view=users")
+    expect(page.get_by_text("The settings need the administrator role.")).to_be_visible()
+
+    with db.write() as session:
+        accounts.remove_user(session, "lee")
+    follow(page, "/exams")
+    expect(page.get_by_text("You are not logged in any more.")).to_be_visible()
+    expect(page.get_by_role("row")).to_have_count(0)
