@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from qa_monitor.artefacts.evidence import evidence
+from qa_monitor.artefacts.evidence import log_odds
 from qa_monitor.artefacts.findings import finding
 from qa_monitor.artefacts.network import Floats, Model, as_square, load_model
 from qa_monitor.artefacts.physics import SliceSurvey, StackSurvey, ring_heat_map, survey_slice, survey_stack
@@ -21,6 +21,7 @@ from qa_monitor.dicom.pixels import DamagedImageError, read_slice
 class MeasuredSlice:
     model_version: str
     evidence: Floats
+    """Each class's log odds over its threshold."""
     error_hu: Floats
     survey: SliceSurvey
 
@@ -73,10 +74,10 @@ def _measure_slice(stack: Stack, index: int, network: Model) -> MeasuredSlice | 
         image = read_slice(frame)
     except DamagedImageError as error:
         return damaged(frame.source.path, str(error), stack.origin.series_uid)
-    square, _ = as_square(image.hu, stack.geometry)
+    square, pixel_mm = as_square(image.hu, stack.geometry)
     reading = network.read(square)
-    survey = survey_slice(stack, index, image)
-    return MeasuredSlice(network.version, evidence(square, reading, network), reading.error_hu, survey)
+    evidence = log_odds(square, pixel_mm, reading) - np.array(list(network.thresholds.values()), np.float32)
+    return MeasuredSlice(network.version, evidence, reading.error_hu, survey_slice(stack, index, image))
 
 
 def _findings(slices: dict[int, MeasuredSlice], survey: StackSurvey) -> dict[Artefact, Finding]:

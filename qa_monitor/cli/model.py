@@ -75,16 +75,17 @@ def train(
     anatomy: Annotated[Path | None, Anatomy] = None,
     from_reviews: Annotated[bool, typer.Option("--from-reviews", help="Fine-tune the model at work instead.")] = False,
     thresholds_from: Annotated[Path | None, typer.Option(help="Labelled real slices to set thresholds on.")] = None,
+    start_from: Annotated[Path | None, typer.Option(help="A model file to go on from.")] = None,
     steps: Annotated[int | None, typer.Option(min=1, help="20,000, or 500 from reviews.")] = None,
-    faults: Annotated[int | None, typer.Option(min=1, help="To simulate: 10,000, or 1,500 from reviews.")] = None,
+    faults: Annotated[int | None, typer.Option(min=1, help="To simulate: 7,000, or 1,500 from reviews.")] = None,
     seed: Seed = 0,
     data_dir: DataDir = None,
 ) -> None:
     """Train an artefact model. Run the same command again to resume."""
     if from_reviews == (anatomy is not None):
         raise InputError("Give either a folder of anatomy or --from-reviews")
-    if from_reviews and thresholds_from:
-        raise InputError("--from-reviews keeps the thresholds of the model at work, so it takes no --thresholds-from")
+    if from_reviews and (thresholds_from or start_from):
+        raise InputError("--from-reviews takes its start and its thresholds from the model at work")
     _check_writable(out)
     with needs_extra("train", "Training"):
         from qa_monitor.training.artefacts.from_anatomy import train as train_anew
@@ -92,7 +93,8 @@ def train(
         from qa_monitor.training.artefacts.run import Recipe
     with progress_bar() as report:
         if anatomy:
-            outcome = train_anew(anatomy, out, Recipe(steps or 20_000, faults or 10_000, seed), thresholds_from, report)
+            recipe = Recipe(steps or 20_000, faults or 7000, seed)
+            outcome = train_anew(anatomy, out, recipe, report, thresholds_from=thresholds_from, start_from=start_from)
         else:
             settings, db = open_site(data_dir)
             outcome = fine_tune(db, settings, out, Recipe(steps or 500, faults or 1500, seed), report)

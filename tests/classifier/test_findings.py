@@ -6,12 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qa_monitor.artefacts.analysis import combine, measure
-from qa_monitor.artefacts.evidence import log_odds
+from qa_monitor.artefacts.evidence import excess_path_mm, log_odds
 from qa_monitor.artefacts.findings import finding, stack_evidence
 from qa_monitor.artefacts.network import INPUT_SIZE, Reading, as_square
 from qa_monitor.artefacts.results import Artefact, Finding
 from qa_monitor.artefacts.review_images import read_review_images, render, slices_to_keep
 from qa_monitor.dicom.model import Geometry
+from qa_monitor.training.artefacts.simulator.images import paint_ellipse
 from tests import ct
 from tests.classifier.scans import analysed, body, flags, gross, write
 
@@ -45,8 +46,15 @@ def test_a_few_clear_slices_flag_a_long_stack():
 
 def test_metal_needs_something_dense():
     sure = Reading(np.full((6, 32, 32), 4, np.float32), np.zeros((6, 32, 32), np.float32))
-    bone, steel = (log_odds(np.full((4, 4), hu, np.float32), sure)[1] for hu in (1400, 3000))
+    bone, steel = (log_odds(np.full((512, 512), hu, np.float32), 0.5, sure)[1] for hu in (1400, 3000))
     assert bone < 0 < steel
+
+
+@pytest.mark.parametrize("degrees", [0, 25, 90, 130])
+def test_the_excess_path_of_an_ellipse_of_water_is_its_length_less_its_width(degrees):
+    hu = np.full((512, 512), -1000, np.float32)
+    paint_ellipse(hu, (10, -20), (220, 110), 0, degrees)
+    assert excess_path_mm(hu, 0.8) == pytest.approx(176, rel=0.08)
 
 
 @given(st.integers(16, 900), st.integers(16, 900), st.floats(0.2, 2), st.floats(0.2, 2))

@@ -54,9 +54,9 @@ def test_a_run_that_is_stopped_resumes_to_the_same_model(anatomy, tmp_path, monk
                 raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        train(anatomy, tmp_path / "resumed.onnx", TINY, None, stop_at_the_third)
-    resumed = train(anatomy, tmp_path / "resumed.onnx", TINY, None, stop_at_the_third)
-    unbroken = train(anatomy, tmp_path / "unbroken.onnx", TINY, None, unreported)
+        train(anatomy, tmp_path / "resumed.onnx", TINY, stop_at_the_third)
+    resumed = train(anatomy, tmp_path / "resumed.onnx", TINY, stop_at_the_third)
+    unbroken = train(anatomy, tmp_path / "unbroken.onnx", TINY, unreported)
     assert steps == [1, 2, 3, 3, 4]
     assert resumed.version == unbroken.version == load_model(tmp_path / "resumed.onnx").version
     assert sorted(path.name for path in tmp_path.iterdir()) == ["resumed.onnx", "unbroken.onnx"]
@@ -68,7 +68,7 @@ def test_an_index_names_the_patients_and_too_few_are_refused(tmp_path):
     (tmp_path / "index.csv").write_text("file,patient\n" + "".join(f"{path.name},same\n" for path in paths))
     assert {host.patient for host in read_anatomy(tmp_path, 64)} == {"same"}
     with pytest.raises(InputError, match="too few patients"):
-        train(tmp_path, tmp_path / "model.onnx", TINY, None, unreported)
+        train(tmp_path, tmp_path / "model.onnx", TINY, unreported)
 
 
 def test_a_threshold_parts_real_cases_before_simulated_ones():

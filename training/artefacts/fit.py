@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from qa_monitor.training.artefacts.simulator.images import Rng
 
 BATCH = 24
 CHECKPOINT_STEPS = 200
+_arrays = attrgetter("hu", "labels", "heat", "error_hu")
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ def fit(
     half = torch.cuda.is_bf16_supported() if device.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
     for step in range(start, schedule.steps):
         rng = np.random.default_rng([schedule.seed, step])
-        batch = [vars(draw(rng, step / schedule.steps)).values() for _ in range(BATCH)]
+        batch = [_arrays(draw(rng, step / schedule.steps)) for _ in range(BATCH)]
         hu, *targets = (torch.from_numpy(np.stack(column)).to(device) for column in zip(*batch, strict=True))
         with torch.autocast(device.type, torch.bfloat16, enabled=half):
             outputs = network(hu[:, None])

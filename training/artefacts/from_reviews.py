@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from qa_monitor.artefacts.evidence import log_odds
 from qa_monitor.artefacts.network import HEAT_CELL, SHIPPED_MODEL, Floats, Model, load_model
 from qa_monitor.artefacts.results import Artefact
 from qa_monitor.artefacts.review_images import ReviewImage, read_review_images
@@ -20,7 +19,7 @@ from qa_monitor.surveillance.accuracy import Judged, accuracy
 from qa_monitor.training.artefacts.anatomy import as_host
 from qa_monitor.training.artefacts.fit import Schedule, fit
 from qa_monitor.training.artefacts.onnx_file import export, restore
-from qa_monitor.training.artefacts.run import Outcome, Recipe, judged, working_folder
+from qa_monitor.training.artefacts.run import Outcome, Recipe, judged, slice_log_odds, working_folder
 from qa_monitor.training.artefacts.simulator.bank import simulate
 from qa_monitor.training.artefacts.simulator.examples import UNKNOWN, Example, draw
 from qa_monitor.training.artefacts.simulator.hosts import Host
@@ -125,7 +124,7 @@ def _example(host: Host, labels: Image, rng: Rng) -> Example:
     hu = np.roll(host.hu[:, :: pick(rng, [1, -1])], rng.integers(-8, 9, 2), (0, 1)).astype(np.float32)
     cells = np.ones((host.size // HEAT_CELL,) * 2, np.float32)
     heat = np.where(labels == 0, 0, UNKNOWN).astype(np.float32)[:, None, None] * cells
-    return Example(hu, labels, heat, np.zeros_like(heat))
+    return Example(hu, host.pixel_mm, labels, heat, np.zeros_like(heat))
 
 
 def _judged(review: Reviewed, model: Model) -> Judged:
@@ -133,5 +132,4 @@ def _judged(review: Reviewed, model: Model) -> Judged:
 
 
 def _log_odds(images: list[ReviewImage], model: Model) -> Floats:
-    squares = (image.hu.astype(np.float32) for image in images)
-    return np.array([log_odds(square, model.read(square)) for square in squares])
+    return np.array([slice_log_odds(model, image.hu, image.pixel_mm) for image in images])

@@ -10,11 +10,13 @@ from pathlib import Path
 import numpy as np
 
 from qa_monitor import __version__
+from qa_monitor.artefacts.evidence import log_odds
 from qa_monitor.artefacts.findings import score, stack_evidence
-from qa_monitor.artefacts.network import INPUT_SIZE, Floats
+from qa_monitor.artefacts.network import INPUT_SIZE, Floats, Model
 from qa_monitor.artefacts.results import Artefact
 from qa_monitor.errors import InputError
 from qa_monitor.surveillance.accuracy import Accuracy, Judged
+from qa_monitor.training.artefacts.simulator.images import Image, resized
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,12 @@ def working_folder(parent: Path, recipe: Recipe, inputs: Iterable[bytes]) -> Ite
     shutil.rmtree(folder)
     if not any(parent.iterdir()):
         parent.rmdir()
+
+
+def slice_log_odds(model: Model, hu: Image, pixel_mm: float) -> Floats:
+    """Of a square slice of any size."""
+    square = resized(hu, INPUT_SIZE)
+    return log_odds(square, pixel_mm * len(hu) / INPUT_SIZE, model.read(square))
 
 
 def judged(

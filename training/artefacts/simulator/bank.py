@@ -15,7 +15,7 @@ from qa_monitor.training.artefacts.simulator.fault import Fault
 from qa_monitor.training.artefacts.simulator.hosts import Host
 from qa_monitor.training.artefacts.simulator.images import Image, Rng
 from qa_monitor.training.artefacts.simulator.metal import metal
-from qa_monitor.training.artefacts.simulator.motion import motion
+from qa_monitor.training.artefacts.simulator.motion import motion, partial_volume
 from qa_monitor.training.artefacts.simulator.phantoms import phantom
 from qa_monitor.training.artefacts.simulator.photon_starvation import even_noise, photon_starvation
 from qa_monitor.training.artefacts.simulator.ring import ring
@@ -26,13 +26,14 @@ Simulator = Callable[[Host, Rng], Fault | None]
 
 # Each kind with its share of the bank: the hard classes get most.
 SIMULATORS: dict[str, tuple[Simulator, float]] = {
-    "ring": (ring, 0.05),
-    "metal": (metal, 0.16),
-    "beam_hardening": (beam_hardening, 0.24),
-    "photon_starvation": (photon_starvation, 0.12),
-    "motion": (motion, 0.31),
-    "truncation": (truncation, 0.07),
-    "even_noise": (even_noise, 0.05),
+    "ring": (ring, 0.04),
+    "metal": (metal, 0.13),
+    "beam_hardening": (beam_hardening, 0.22),
+    "photon_starvation": (photon_starvation, 0.11),
+    "motion": (motion, 0.28),
+    "truncation": (truncation, 0.06),
+    "partial_volume": (partial_volume, 0.1),
+    "even_noise": (even_noise, 0.06),
 }
 VARIANTS_PER_SLICE, VARIANTS_PER_HEAD = 3, 8
 PHANTOMS_PER_SLICE = 0.9

@@ -86,7 +86,7 @@ def _beside_contrast(host: Host, rng: Rng) -> Fault | None:
     for k in range(images.pick(rng, [1, 2, 3, 5, 8])):
         radius = (rng.uniform(3, 10) if k == 0 else log_uniform(rng, 1.2, 6)) / host.pixel_mm
         right, down = first + rng.normal(0, 20 / host.pixel_mm, 2) * (k > 0)
-        radii = (radius * log_uniform(rng, 1, 3), radius)
+        radii = (radius * log_uniform(rng, 1, 3.5), radius)
         images.paint_ellipse(veins, (right, down), radii, rng.uniform(0.6, 1), rng.uniform(0, 180))
     # Contrast and blood mix unevenly.
     mixing = images.smooth_noise(rng, veins.shape, (host.size // 10, host.size // 10))
@@ -97,6 +97,6 @@ def _beside_contrast(host: Host, rng: Rng) -> Fault | None:
     coarse = streaks(resized(veins, host.size // 2), host, rng, fine_share=log_uniform(rng, 0.05, 0.9))
     error = resized(coarse, host.size) * (1 - 2 * veins).clip(0, 1)
     strength = local_rms(error * soft * (blur(veins, 1.5) < 0.08))
-    peak_hu = log_uniform(rng, 1300, 6000)
-    visible = max(peak_hu / 70, 35, 2 * host.noise_hu)
-    return fault(error, strength, visible, peak_hu / 11, veins * peak_hu)
+    peak_hu = log_uniform(rng, 1500, 8000)
+    visible = max(peak_hu / 90, 42, 2 * host.noise_hu)
+    return fault(error, strength, visible, peak_hu / 13, veins * peak_hu)

@@ -23,6 +23,7 @@ UNKNOWN = -1.0
 @dataclass(frozen=True)
 class Example:
     hu: Image
+    pixel_mm: float
     labels: Image
     """For each class 1, 0, or UNKNOWN."""
     heat: Image
@@ -58,7 +59,8 @@ def draw(bank: Bank, size: int, rng: Rng) -> Example:
     hu = cv2.warpAffine(hu, matrix, (size, size), flags=cv2.INTER_LINEAR, borderValue=AIR_HU)
     heat, error_hu = (_view_of_cells(cells, matrix, size) for cells in (heat, error_hu))
     labels = np.where(heat.max(axis=(1, 2)) > 0.7, 1, np.where(present, UNKNOWN, 0)).astype(np.float32)
-    return Example(_scanner_look(hu, added_noise_hu, 0.45 if present.any() else 0.12, rng), labels, heat, error_hu)
+    hu = _scanner_look(hu, added_noise_hu, 0.45 if present.any() else 0.12, rng)
+    return Example(hu, host.pixel_mm / float(np.hypot(*matrix[0, :2])), labels, heat, error_hu)
 
 
 def _tissues(host: Host, rng: Rng) -> Image:
@@ -79,7 +81,7 @@ def _add(hu: Image, case: Case, masking: float, rng: Rng) -> float | None:
     if not visible:
         amplitude_hu = fault.visible_hu * max(rng.uniform(-0.15, 0.25), 0)
         insert_share = min(1, log_uniform(rng, 300, 1800) / fault.insert_hu.max(initial=1))
-    elif case.kind != Artefact.MOTION:  # whose size is set by the edges that moved
+    elif case.kind not in ("motion", "partial_volume"):  # whose size is set by the edges that moved
         amplitude_hu = max(amplitude_hu, fault.visible_hu * masking**0.8)
     elif masking > 2 and amplitude_hu < 30:
         visible, amplitude_hu = False, 0

@@ -1,7 +1,7 @@
 """Motion: the patient, or one organ, is in different places in different views."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -26,36 +26,31 @@ class Kind:
 
 
 KINDS = {
-    "head": Kind((0.6, 5), None, 22),
+    "head": Kind((0.6, 5), None, 26),
     "body": Kind((1.5, 7), None, 40),
     "limb": Kind((0.8, 5), (35, 80), 28),
     "heart": Kind((1.5, 8), (15, 45), 24),
     "breath": Kind((2, 7), (50, 150), 28),
-    "gas": Kind((2.5, 8), (12, 35), 55),
+    "gas": Kind((2.5, 8), (12, 35), 70),
 }
 
 
 def motion(host: Host, rng: Rng) -> Fault | None:
     if host.is_phantom:
         return None
-    if host.has_lungs and rng.random() < 0.25:
+    if host.has_lungs and rng.random() < 0.3:
         return _coronary_calcium(host, rng)
     elsewhere = ["heart"] * 6 + ["breath", "breath", "body"] if host.has_lungs else ["body", "limb", "limb", "gas"]
     kind = "head" if host.is_head else pick(rng, elsewhere)
     site = images.pick_pixel(rng, _sites(host, kind))
     if site is None:
         return None
-    # Edges move and the noise does not, or smoother noise would give the artefact away.
-    still = cv2.medianBlur(host.hu.astype(np.float32), 3)
-    still = cv2.bilateralFilter(still, 5, 3 * host.noise_hu, 2)
+    still = _without_noise(host)
     right, down = _displacement(host, kind, site, rng)
-    columns, rows = np.meshgrid(*[np.arange(host.size, dtype=np.float32)] * 2)
     ct = scanner(host.size // 2)
     blurred, sinogram = np.zeros_like(still), np.zeros(ct.shape, np.float32)
     for pose, views in zip(_POSES.tolist(), _share_of_views(len(ct.angles), rng), strict=True):
-        moved = cv2.remap(
-            still, columns + pose * right, rows + pose * down, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
-        )
+        moved = _moved(still, pose * right, pose * down)
         blurred += (moved - still) * views.mean()
         sinogram += ct.project(resized(moved - still, ct.size)) * (views - views.mean())[:, None]
     streaks = resized(ct.reconstruct(sinogram, sharpness=1.5), host.size)
@@ -67,6 +62,30 @@ def motion(host: Host, rng: Rng) -> Fault | None:
     if peak_hu < max(KINDS[kind].visible_hu, 1.4 * host.noise_hu):
         return None
     return fault(blurred + streaks, strength, 0.85 * peak_hu, peak_hu)
+
+
+def partial_volume(host: Host, rng: Rng) -> Fault | None:
+    """Edges that cross a thick slice at a slant are blurred too, but cast no streaks: no artefact."""
+    still, knots = _without_noise(host), (pick(rng, [3, 6, 12]),) * 2
+    slant = log_uniform(rng, 1, 4) / host.pixel_mm
+    taper = rng.uniform(0, 0.06) * host.is_head  # towards the crown
+    right, down = (
+        slant * images.smooth_noise(rng, still.shape, knots) + taper * axis for axis in images.grid(host.size)
+    )
+    error = np.mean([_moved(still, depth * right, depth * down) for depth in np.linspace(-1, 1, 7).tolist()], 0) - still
+    strength = local_rms(error)
+    found = fault(error, strength, 0.7 * strength.max(), strength.max())
+    return found and replace(found, is_artefact=False)
+
+
+def _without_noise(host: Host) -> Image:
+    """Edges move and the noise does not, or smoother noise would give the simulation away."""
+    return cv2.bilateralFilter(cv2.medianBlur(host.hu.astype(np.float32), 3), 5, 3 * host.noise_hu, 2)
+
+
+def _moved(image: Image, right: Image, down: Image) -> Image:
+    columns, rows = (axis + (len(image) - 1) / 2 for axis in images.grid(len(image)))
+    return cv2.remap(image, columns + right, rows + down, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
 
 def _heart(host: Host) -> Image:
@@ -127,7 +146,7 @@ def _coronary_calcium(host: Host, rng: Rng) -> Fault | None:
         right, down = images.pick_pixel(rng, heart) or (0, 0)
         offsets = ct.offsets_from(right / 2, down / 2)
         width = max(rng.uniform(0.9, 2.2) / (2 * host.pixel_mm), 0.75)
-        area = rng.uniform(500, 2200) * width * math.sqrt(math.tau)
+        area = log_uniform(rng, 450, 2200) * width * math.sqrt(math.tau)
         heading = ct.angles[:, None] + rng.uniform(0, math.tau)
         travel = time * np.cos(heading) + rng.normal(0, 0.5) * (time**2 - 1 / 3) * np.sin(heading)
         travel *= rng.uniform(2.5, 8) / (2 * host.pixel_mm)

@@ -10,17 +10,17 @@ from qa_monitor.training.artefacts.simulator.hosts import Host
 from qa_monitor.training.artefacts.simulator.images import Image, Rng, log_uniform, resized
 from qa_monitor.training.artefacts.simulator.scanner import WATER_PER_MM, scanner
 
-STREAKY, EVEN = 0.62, 0.4
+STREAKY, EVEN = 0.68, 0.5
 
 
 def photon_starvation(host: Host, rng: Rng) -> Fault | None:
     """Quantum noise, whose variance is exp(line integral), where it has one clear direction."""
-    return _noise(host, rng, log_uniform(rng, 0.7, 2.2), streaky=True)
+    return _noise(host, rng, log_uniform(rng, 0.6, 2), streaky=True)
 
 
 def even_noise(host: Host, rng: Rng) -> Fault | None:
     """The same noise where it has none: a low dose, and no artefact."""
-    return _noise(host, rng, rng.uniform(0.1, 0.8), streaky=False)
+    return _noise(host, rng, rng.uniform(0.2, 1.1), streaky=False)
 
 
 def _noise(host: Host, rng: Rng, steepness: float, *, streaky: bool) -> Fault | None:
