@@ -17,6 +17,7 @@ from qa_monitor.errors import InputError
 from qa_monitor.peers import AeTitle, Pacs, Sender
 
 SETTINGS_FILE = "settings.toml"
+SQLITE_FILE = "qa-monitor.sqlite"
 
 
 class Settings(BaseSettings):
@@ -120,6 +121,10 @@ class Settings(BaseSettings):
     def demo_marker(self) -> Path:
         """This file marks a data directory as the demo's own."""
         return self.data_dir / "demo"
+
+    @property
+    def sqlite_path(self) -> Path:
+        return self.data_dir / SQLITE_FILE
 
     @property
     def spool_dir(self) -> Path:

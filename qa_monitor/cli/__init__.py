@@ -1,5 +1,6 @@
 """The `qa-monitor` command. Commands import what they need when they run, so that `--help` is instant."""
 
+import gc
 import os
 import sys
 from pathlib import Path
@@ -58,6 +59,8 @@ app.command()(upkeep.move_to_postgres)
 
 
 def main() -> None:
+    # Imports make objects by the hundred thousand and free none, so the default of 700 only slows every start.
+    gc.set_threshold(50_000)
     try:
         app()
     except InputError as error:

@@ -53,13 +53,12 @@ def import_files(paths: Paths, data_dir: DataDir = None) -> None:
 def status(data_dir: DataDir = None, as_json: AsJson = False) -> None:
     """Count the images and series, whether or not the service is running."""
     from qa_monitor.receive.spool import Spool
-    from qa_monitor.store.status import status
+    from qa_monitor.settings import load_settings
+    from qa_monitor.store.status import site_status
 
-    settings, db = open_site(data_dir)
+    settings = load_settings(data_dir=data_dir)
     spool = Spool.of(settings)
-    unfinished = {key: spool.files(key) for key in spool.unfinished()}
-    with db.read() as session:
-        counts = status(session, unfinished)
+    counts = site_status(settings, {key: spool.files(key) for key in spool.unfinished()})
     if as_json:
         print_json(counts)
     else:

@@ -85,7 +85,7 @@ def _outcomes(
 
 
 def _spans(stack: Stack) -> Iterator[tuple[Stack, range]]:
-    """Even lots of slices. Each comes in an excerpt with just its neighbours, so that no task carries the whole stack."""
+    """Even lots of slices. Each comes in an excerpt, so that no task carries the whole stack."""
     for run in stack.runs():
         size = math.ceil(len(run) / math.ceil(len(run) / _SLICES_A_TASK))
         for start in run[::size]:

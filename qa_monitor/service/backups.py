@@ -10,10 +10,10 @@ from qa_monitor.errors import InputError
 from qa_monitor.progress import Report
 from qa_monitor.receive.senders import allowed_file
 from qa_monitor.receive.spool import Spool
-from qa_monitor.settings import SETTINGS_FILE, Settings
+from qa_monitor.settings import SETTINGS_FILE, SQLITE_FILE, Settings
 from qa_monitor.store.coordinator_lock import CoordinatorLock
-from qa_monitor.store.copying import holds_data, replace_contents, snapshot, sqlite_at
-from qa_monitor.store.database import SQLITE_FILE, Database, connect_postgres, migrated
+from qa_monitor.store.copying import holds_data, replace_contents, snapshot
+from qa_monitor.store.database import Database, connect_postgres, connect_sqlite, migrated
 from qa_monitor.store.series import kept_series_keys, match_spool
 
 RESTORED_SETTINGS_FILE = f"restored-{SETTINGS_FILE}"
@@ -52,7 +52,7 @@ def restore(settings: Settings, db: Database, backup: Path, report: Report, *, r
     spool.prepare()
     with TemporaryDirectory(dir=settings.data_dir, prefix=".restore") as scratch:
         _unpack(backup, Path(scratch))
-        stored = migrated(sqlite_at(Path(scratch, SQLITE_FILE)))
+        stored = migrated(connect_sqlite(Path(scratch, SQLITE_FILE)))
         with stored.read() as source, db.write() as target:
             replace_contents(source, target, report)
             _move_files(Path(scratch), settings)

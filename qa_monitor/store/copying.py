@@ -2,20 +2,16 @@
 
 from pathlib import Path
 
-from sqlalchemy import URL, Table, delete, func, insert, select, text
+from sqlalchemy import Table, delete, func, insert, select, text
 from sqlalchemy.orm import Session
 
 from qa_monitor.progress import Report
-from qa_monitor.store.database import Database
+from qa_monitor.store.database import Database, connect_sqlite
 from qa_monitor.store.tables.access import UserRow
 from qa_monitor.store.tables.base import Base
 from qa_monitor.store.tables.exams import ExamRow, SeriesRow
 
 _BATCH = 1000
-
-
-def sqlite_at(path: Path) -> Database:
-    return Database(URL.create("sqlite", database=str(path)))
 
 
 def holds_data(session: Session) -> bool:
@@ -28,7 +24,7 @@ def snapshot(db: Database, path: Path, report: Report) -> None:
         with db.engine.connect() as connection:
             connection.execute(text("VACUUM INTO :path"), {"path": str(path)})
         return
-    copy = sqlite_at(path)
+    copy = connect_sqlite(path)
     copy.migrate()
     with db.read() as source, copy.write() as target:
         source.execute(text("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"))

@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 from sqlalchemy import URL, Connection, create_engine, event, exc, inspect, make_url, text
@@ -12,7 +13,6 @@ from sqlalchemy.orm import Session as Session
 from qa_monitor.errors import InputError
 from qa_monitor.settings import Settings
 
-SQLITE_FILE = "qa-monitor.sqlite"
 LATEST_REVISION = "0001"
 """Spares each command the import of Alembic. A test keeps it true."""
 _WRITE_LOCK = 0x51414D01
@@ -68,8 +68,12 @@ def connect(settings: Settings) -> Database:
     """The site's database, untouched so far."""
     make_data_dir(settings)
     if settings.database_url is None:
-        return Database(URL.create("sqlite", database=str(settings.data_dir / SQLITE_FILE)))
+        return connect_sqlite(settings.sqlite_path)
     return connect_postgres(settings.database_url.get_secret_value())
+
+
+def connect_sqlite(path: Path) -> Database:
+    return Database(URL.create("sqlite", database=str(path)))
 
 
 def connect_postgres(url: str) -> Database:

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from qa_monitor.store.database import SQLITE_FILE
+from qa_monitor.settings import SQLITE_FILE
 from tests.ct import ct_series
 from tests.postgres import PostgresServer
 from tests.running import Service
