@@ -12,6 +12,9 @@ from tests.support import free_port, program
 
 
 class PostgresServer:
+    def __init__(self, durable=False):
+        self.durable = durable
+
     def __enter__(self):
         self.pg_ctl = program("pg_ctl", *sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True))
         self.user = "postgres" if os.geteuid() == 0 else None  # It refuses to run as root.
@@ -27,7 +30,7 @@ class PostgresServer:
         shutil.rmtree(self.folder)
 
     def start(self):
-        options = f"-F -h 127.0.0.1 -p {self.port} -k {self.folder}"
+        options = f"-c fsync={self.durable} -h 127.0.0.1 -p {self.port} -k {self.folder}"
         self._control("start", "-l", self.folder / "log", "-o", options)
 
     def stop(self):

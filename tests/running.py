@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 from contextlib import suppress
 from urllib.request import urlopen
 
@@ -33,7 +34,7 @@ class Service:
         with suppress(ProcessLookupError):
             os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
-        print(self.log)
+        print(self.log, file=sys.stderr)
 
     @property
     def log(self):
@@ -57,9 +58,10 @@ class Service:
         association = sender.associate("127.0.0.1", self.dicom_port)
         with suppress(RuntimeError):  # The service was killed.
             for image in images:
-                if association.send_c_store(image).get("Status") == 0:
-                    acknowledged.append(image)
-        association.release()
+                if association.send_c_store(image).get("Status") != 0:
+                    break
+                acknowledged.append(image)
+        association.abort()
         return acknowledged
 
     def settled(self):
