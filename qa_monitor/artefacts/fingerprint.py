@@ -13,7 +13,7 @@ from qa_monitor.artefacts.polar import PolarGrid, Ridges
 RADII_MM = np.arange(0, 200, 0.5)
 _FORMAT = 1
 _HEADER = struct.Struct("<B?")
-_SMALLEST_RADIUS_MM = 4
+_SMALLEST_RADIUS_MM = 5
 _LARGEST_VOTE = 2.5
 
 
@@ -57,7 +57,7 @@ def stack_profile(sums: Sequence[Image], grid: PolarGrid, *, isocentre_known: bo
         return None
     weight = np.where(seen, weight, 1)
     # Sectors near the centre share their noise, and the weights there overstate what they know.
-    error = (1 + 13 * grid.step_mm / RADII_MM.clip(1)) / np.sqrt(weight)
+    error = (1 + 18 * grid.step_mm / RADII_MM.clip(1)) / np.sqrt(weight)
     # Neighbouring slices share their anatomy, so the errors are scaled to the scatter that the profile really has.
     error *= _robust_deviation((total / weight / error)[seen])
     return Profile(
@@ -86,7 +86,7 @@ def pool(profiles: Sequence[Profile]) -> Fingerprint:
     total = squares.sum(axis=0) + 1e-9
     # How far votes scatter about their mean is measured, not assumed: it differs by radius, kernel and body part.
     mean_vote = (weights * votes).sum(axis=0) / (weights.sum(axis=0) + 1e-9)
-    scatter = _nearby((squares * np.square(votes - mean_vote)).sum(axis=0) / total).mean(axis=1).clip(0.5)
+    scatter = _nearby((squares * np.square(votes - mean_vote)).sum(axis=0) / total).mean(axis=1).clip(0.9)
     z = (weights * votes).sum(axis=0) / np.sqrt(total * scatter)
     height_hu = (squares * heights).sum(axis=0) / total
     # Anatomy leaves a broad bias, and a patient who is scanned again repeats a vote. A ring is narrow and rare.

@@ -46,7 +46,7 @@ class Limits:
     water_hu: float = field(default=5.0, metadata={"label": "CT number of water, ± HU"})
     uniformity_hu: float = field(default=5.0, metadata={"label": "Edges from the centre, ± HU"})
     noise_percent: float = field(default=10.0, metadata={"label": "Noise from its baseline, ± %"})
-    ring_hu: float = field(default=2.0, metadata={"label": "Rings, HU"})
+    ring_hu: float = field(default=3.0, metadata={"label": "Rings, HU"})
     insert_hu: float = field(default=40.0, metadata={"label": "Catphan inserts, ± HU"})
 
     def __post_init__(self) -> None:

@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 from qa_monitor.artefacts.body import SKIN_HU, Body, Coarse, Image, Point
 from qa_monitor.dicom.model import Geometry
 
-_RAYS = 72
+_RAYS, _RAYS_KEPT = 72, 52
 _ANGLES = np.arange(_RAYS) * 2 * np.pi / _RAYS
 _ROUND = np.stack([np.ones(_RAYS), *(f(k * _ANGLES) for k in (1, 2) for f in (np.sin, np.cos))], axis=1)
 _BONE_HU = 400
 
 _GRID = 48
-_INTERIOR = 0.82
+_INTERIOR = 0.8
 """The share of the outer radius that is clear of any phantom's wall."""
 _WATER_WITHIN_HU = 50
 """Far beyond any limit, so that a miscalibrated scanner's phantom is still known, and short of the usual plastics."""
@@ -55,14 +55,16 @@ def machined_outline(coarse: Coarse, body: Body, geometry: Geometry) -> Disc | N
     )
     edge_mm = _last_crossing(rays) * step_mm
     # 1/r² of an ellipse about its centre holds only the harmonics 0 and 2. Harmonic 1 takes up a small shift.
-    inverse_square, kept = 1 / edge_mm.clip(step_mm) ** 2, np.arange(_RAYS)
-    for _ in range(3):
+    inverse_square, kept = 1 / edge_mm.clip(step_mm) ** 2, np.argsort(edge_mm)[:_RAYS_KEPT]
+    for _ in range(4):
         terms = np.linalg.solve(_ROUND[kept].T @ _ROUND[kept], _ROUND[kept].T @ inverse_square[kept])
         misfit_mm = abs(1 / np.sqrt((_ROUND @ terms).clip(1e-9)) - edge_mm)
-        kept = np.argsort(misfit_mm)[: _RAYS * 3 // 4]
+        kept = np.argsort(misfit_mm)[:_RAYS_KEPT]
     roughness = float(np.sqrt(np.mean(misfit_mm[kept] ** 2))) / step_mm
-    ovality = math.hypot(terms[3], terms[4]) / terms[0]
-    if terms[0] <= 0 or roughness > 0.09 or (ovality > 0.02 and _could_be_anatomy(rays, radii_mm < edge_mm[:, None])):
+    ovality = math.hypot(terms[3], terms[4]) / abs(terms[0])
+    # Real phantoms have a roughness of 0.02 at most. The smoothest thighs have 0.08, but are not round.
+    is_circle = ovality < 0.01 and roughness < 0.09
+    if not (is_circle or (roughness < 0.05 and not _could_be_anatomy(rays, radii_mm < edge_mm[:, None]))):
         return None
     shift_mm = -terms[1:3] / (2 * terms[0] ** 1.5)
     centre = np.array(body.centre) + shift_mm / pixel_mm * coarse.block
@@ -87,7 +89,7 @@ def _last_crossing(rays: Image) -> NDArray[np.float64]:
 def measure_water(hu: Image, coarse: Coarse, disc: Disc, geometry: Geometry) -> WaterSlice | None:
     """None unless the disc holds water and nothing else.
 
-    CT numbers are means of circles a tenth of the diameter across, in the middle and at three quarters of the radius.
+    CT numbers are means of circles a tenth of the diameter across, in the middle and at 70 % of the radius.
     Noise is the standard deviation of the middle 40 % of the diameter.
     """
     radius = np.array([disc.radius_mm / geometry.row_spacing_mm, disc.radius_mm / geometry.column_spacing_mm])
@@ -99,7 +101,7 @@ def measure_water(hu: Image, coarse: Coarse, disc: Disc, geometry: Geometry) -> 
         diameter_mm=2 * disc.radius_mm,
         centre_hu=_mean_and_deviation(hu, centre, 0.1 * radius)[0],
         noise_hu=_mean_and_deviation(hu, centre, 0.4 * radius)[1],
-        edges_hu=tuple(_mean_and_deviation(hu, centre + 0.75 * radius * way, 0.1 * radius)[0] for way in clock),
+        edges_hu=tuple(_mean_and_deviation(hu, centre + 0.7 * radius * way, 0.1 * radius)[0] for way in clock),
     )
 
 
@@ -108,13 +110,13 @@ def _is_plain_water(coarse: Coarse, centre: Point, radius: NDArray[np.float64]) 
     axis, inside, faults = _interior()
     row, column = coarse.point(centre)
     grid = _sample(coarse.hu, *np.meshgrid(row + axis * radius[0], column + axis * radius[1], indexing="ij"))
-    without_lines = cv2.medianBlur(grid, 3)
+    without_lines = cv2.medianBlur(grid, 5)
     values = without_lines[inside]
     level = float(values.mean())
     if abs(level) > _WATER_WITHIN_HU or abs(values - level).max() > 60:
         return False
     specks, blobs = abs(grid[inside] - values), abs(values - faults @ (faults.T @ values))
-    return bool(specks.max() < 70 + 8 * np.median(specks) and blobs.max() < 4 + 8 * np.median(blobs))
+    return bool(specks.max() < 70 + 8 * np.median(specks) and blobs.max() < 3 + 8 * np.median(blobs))
 
 
 @cache

@@ -60,8 +60,8 @@ def survey_slice(stack: Stack, index: int, image: Slice) -> SliceSurvey:
 def survey_stack(stack: Stack, slices: Sequence[SliceSurvey]) -> StackSurvey:
     grid = _grid(stack)
     ring, centre = rings.ring_finding([s.rings for s in slices], [s.index for s in slices], grid), grid.centre
-    if stack.isocentre is None and not ring.flagged:
-        ring, centre = _ring_elsewhere(stack, slices) or (ring, centre)
+    if stack.isocentre is None and (elsewhere := _ring_elsewhere(stack, slices)) and elsewhere[0].score > ring.score:
+        ring, centre = elsewhere
     profile = fingerprint.stack_profile(
         [s.ring_sums for s in slices], grid, isocentre_known=stack.isocentre is not None
     )
@@ -86,7 +86,8 @@ def _ring_elsewhere(stack: Stack, slices: Sequence[SliceSurvey]) -> tuple[Findin
     fullest = max(slices, key=lambda s: s.ring_sums[1].sum())
     centre = search_centre(read_slice(stack.frames[fullest.index]).hu, stack.geometry)
     # The joints of a phantom are circles about its own middle.
-    if centre is None or (fullest.phantom and fullest.body and math.dist(centre, fullest.body.centre) < 2):
+    passed_over = [_grid(stack).centre, *([fullest.body.centre] if fullest.phantom and fullest.body else [])]
+    if centre is None or any(math.dist(centre, point) < 2 for point in passed_over):
         return None
     grid = PolarGrid(stack.geometry, centre)
     found = [rings.find_rings(ridges(unwrap(read_slice(stack.frames[s.index]).hu, grid))) for s in slices]

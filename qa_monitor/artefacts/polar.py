@@ -17,8 +17,11 @@ _RAYS_A_SECTOR = 6
 _MARGIN = 8
 """Steps that the rays start before the centre, so that the filters work on the smallest rings too."""
 _LARGEST_RADIUS_MM = 250
-_TISSUE_HU = (-950, 500)
+_LUNG_HU, _FAT_HU, _BONE_HU = -950, -300, 500
 _EDGE_HU = 40
+
+MEASURED_SHARE = 0.7
+"""What `ridges` measures of the peak of a ring that is three steps wide at half its height."""
 
 _CORE = np.array([[0.27, 0.46, 0.27]], np.float32)
 _FLANK = np.array([[0.3, 0.4, 0.3]], np.float32)
@@ -73,7 +76,10 @@ def ridges(polar: Image) -> Ridges:
     height, slope = _shifted(core, 0) - (inner + outer) * 0.5, (outer - inner) * 0.5
     # Sharp kernels draw a line along every edge, which would make a ring of a phantom's wall.
     edge = np.maximum(2 * abs(slope), abs(_shifted(flank, 7) - _shifted(flank, -7))) > _EDGE_HU + 0.3 * abs(height)
-    tissue = _shifted(cv2.erode(cv2.inRange(polar, *_TISSUE_HU), _REACH), 0) > 0
+    lowest, highest = _shifted(cv2.erode(polar, _REACH), 0), _shifted(cv2.dilate(polar, _REACH), 0)
+    # Foam reads like lung, and a table's or head holder's shell is an arc. So lung counts only with tissue beyond it.
+    in_body = np.logical_or.accumulate(lowest[:, ::-1] > _FAT_HU, axis=1)[:, ::-1]
+    tissue = in_body & (lowest > _LUNG_HU) & (highest < _BONE_HU)
 
     # The spread is that between sectors, which a ring does not add to.
     wrapped = np.concatenate([height[-3:], height, height[:3]])

@@ -14,8 +14,8 @@ from qa_monitor.dicom.model import Geometry
 _SIDE = 256
 _RADII = np.arange(16, 96, 1.25)
 """In pixels of the image at `_SIDE`. Smaller circles are vessels and vertebrae."""
-_BELIEVED_AT = 1.3 * FLAG_AT
-"""With every centre to choose from, anatomy looks rounder than it does about one."""
+_BELIEVED_AT = 1.5 * FLAG_AT
+"""With every centre to choose from, even pure noise reaches 1.3 times the usual threshold."""
 
 
 def search_centre(hu: Image, geometry: Geometry) -> Point | None:

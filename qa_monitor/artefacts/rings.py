@@ -13,10 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qa_monitor.artefacts.body import Image
-from qa_monitor.artefacts.polar import SECTORS, PolarGrid, Ridges
+from qa_monitor.artefacts.polar import MEASURED_SHARE, SECTORS, PolarGrid, Ridges
 from qa_monitor.artefacts.results import Finding
 
-FLAG_AT = 3.2
+FLAG_AT = 3.8
+"""Pure noise reaches this in about one slice of a thousand."""
+_STEADY_AT = 3.4
 _LARGEST_VOTE = 1.3
 _FAINTEST_HU = 2.0
 """However certain a fainter ring is, no reader would see it. The fingerprint and the phantom's limits cover those."""
@@ -65,17 +67,23 @@ def ring_finding(slices: Sequence[SliceRings], indices: Sequence[int], grid: Pol
     """
     strength = np.array([rings.strength for rings in slices], np.float32)
     count = len(slices)
-    steady = np.sort(strength, axis=0)[-max(math.ceil(count / 4), min(count, 3))]
-    by_radius = np.maximum(steady, strength.max(axis=0) - 0.2 * math.log(count))
-    step = int(by_radius.argmax())
-    worst, flagged = int(strength[:, step].argmax()), bool(by_radius[step] >= FLAG_AT)
-    affected = np.flatnonzero(strength[:, by_radius >= FLAG_AT].max(axis=1, initial=0) >= 0.85 * FLAG_AT)
+    by_radius = strength.max(axis=0) - 0.2 * math.log(count)
+    if count >= 3:
+        steady = np.sort(strength, axis=0)[-max(math.ceil(count / 4), 3)]
+        by_radius = np.maximum(by_radius, steady + FLAG_AT - _STEADY_AT)
+    best = float(by_radius.max())
+    # Clipped votes tie over a strong ring and the dips beside it, so of the strongest the highest is named.
+    heights_hu = abs(np.array([rings.height_hu for rings in slices], np.float32))
+    contending = (by_radius >= min(best, max(0.8 * best, FLAG_AT))) & (strength >= 0.8 * strength.max(axis=0))
+    worst, step = map(int, np.unravel_index((heights_hu * contending).argmax(), strength.shape))
+    flagged = best >= FLAG_AT
+    affected = np.flatnonzero(strength[:, by_radius >= FLAG_AT].max(axis=1, initial=0) >= _STEADY_AT)
     return Finding(
-        score=1 / (1 + math.exp(2.5 * (FLAG_AT - by_radius[step]))),
+        score=1 / (1 + math.exp(2.5 * (FLAG_AT - best))),
         flagged=flagged,
         slices=tuple(indices[k] for k in affected),
         worst_slice=indices[worst],
-        severity_hu=abs(float(slices[worst].height_hu[step])) if flagged else None,
+        severity_hu=float(heights_hu[worst, step]) / MEASURED_SHARE if flagged else None,
         radius_mm=step * grid.step_mm if flagged else None,
     )
 
@@ -83,7 +91,7 @@ def ring_finding(slices: Sequence[SliceRings], indices: Sequence[int], grid: Pol
 def heat_map(ridges: Ridges, grid: PolarGrid) -> Image:
     """From 0 to 1 in the slice's own pixels: the arcs that were found, where they cross tissue."""
     strength, _, arcs = _best_arcs(ridges)
-    heat = _ARCS[arcs].T * np.sign(ridges.precision) * ((strength / FLAG_AT - 0.75) / 0.25).clip(0, 1)
+    heat = _ARCS[arcs].T * np.sign(ridges.precision) * ((strength - _STEADY_AT) / 0.5 + 1).clip(0, 1)
     widened = cv2.dilate(np.ascontiguousarray(heat, np.float32), np.ones((1, 3), np.uint8))
     rows, columns = np.indices((grid.geometry.rows, grid.geometry.columns), np.float32)
     down_mm = (rows - grid.centre[0]) * grid.geometry.row_spacing_mm

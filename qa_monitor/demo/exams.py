@@ -7,6 +7,7 @@ from datetime import datetime, time, timedelta
 import numpy as np
 
 from qa_monitor.artefacts.fingerprint import RADII_MM, Profile
+from qa_monitor.artefacts.polar import MEASURED_SHARE
 from qa_monitor.artefacts.results import Artefact, Measures, WaterPhantom
 from qa_monitor.demo import story
 from qa_monitor.demo.faults import RING_RADIUS_MM
@@ -14,7 +15,6 @@ from qa_monitor.demo.story import DAILY_WATER, ROOMS, Protocol, Room
 
 _SENSITIVITY, _FALSE_FLAGS, _NOT_ASSESSED = 0.8, 0.015, 0.008
 _WEEKEND_SHARE = 0.6
-_MEASURED_SHARE_OF_RING = 0.6
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def ring_profile(exam: Exam, rng: np.random.Generator) -> bytes:
     )
     chance = np.convolve(rng.normal(size=len(RADII_MM)), [0.3, 0.6, 0.6, 0.3], "same") * error_hu.clip(max=3)
     ring = story.ring_hu(exam.room, exam.day) * np.exp(-0.5 * ((RADII_MM - RING_RADIUS_MM) / 0.9) ** 2)
-    height_hu = (chance + _MEASURED_SHARE_OF_RING * ring) * np.isfinite(error_hu)
+    height_hu = (chance + MEASURED_SHARE * ring) * np.isfinite(error_hu)
     return Profile(height_hu.astype(np.float32), error_hu.astype(np.float32), isocentre_known=True).to_bytes()
 
 

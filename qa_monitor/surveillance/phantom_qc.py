@@ -1,6 +1,7 @@
 """The daily phantom: where each scanner stands, and the rules for a failed and a missing one."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from enum import StrEnum
@@ -136,11 +137,15 @@ def _missed_days(session: Session, settings: Settings, scanner_id: int, until: d
         return []
     after = last.date() if last else until - timedelta(1)
     if schedule is None:
-        if until - after > GIVE_UP or len(judged_days(session, scanner_id, after - timedelta(6), after)) < HABIT_DAYS:
+        if until - after > GIVE_UP or not _is_habit(judged_days(session, scanner_id, after - GIVE_UP, after)):
             return []
         schedule = WorkingDays()
     days = (after + timedelta(later) for later in range(1, (until - after).days + 1))
     return [day for day in days if day.weekday() in schedule.weekdays and day not in settings.closed_days]
+
+
+def _is_habit(days: Iterable[date]) -> bool:
+    return max(Counter(day.isocalendar()[:2] for day in days).values()) >= HABIT_DAYS
 
 
 def _due(session: Session, scanner_id: int, day: date) -> datetime:

@@ -16,7 +16,7 @@ from qa_monitor.store.events import baseline_starts
 from qa_monitor.store.ring_profiles import ExamProfile, newest_profiles
 from qa_monitor.surveillance.conditions import AlertKind, Condition, detector_key
 
-LIMIT_Z = 5.8
+LIMIT_Z = 6.2
 FAINTEST_HU = 0.35
 """Enough exams would prove any detector imperfect. A ring of 1 HU measures about 0.6."""
 FEWEST_EXAMS = 10
@@ -59,23 +59,24 @@ class Pool:
 
 
 def telling_pool(exams: Sequence[ExamProfile]) -> Pool | None:
-    """The pool that shows a ring best, or else the largest. None with too few exams.
+    """The pool that shows a ring best, or else the largest. None with too few exams."""
+    return max(pools(exams), key=lambda found: found.peak_z * (found.ring_step is not None), default=None)
 
-    Small pools find a new fault soonest, and large ones a faint one. A fault may show at one kVp or collimation only.
-    """
+
+def pools(exams: Sequence[ExamProfile]) -> list[Pool]:
+    """Small pools find a new fault soonest, large ones a faint one. A fault may show at one kVp or collimation only."""
     groups: dict[str, list[ExamProfile]] = {"": list(exams)}
     for exam in exams:
         numbers = ((exam.kvp, "kVp"), (exam.collimation_mm, "mm collimation"))
         for technique in (f"{value:g} {unit}" for value, unit in numbers if value):
             groups.setdefault(technique, []).append(exam)
-    pools = [
+    return [
         Pool(group[:size], technique, pool([exam.profile for exam in group[:size]]))
         for technique, group in groups.items()
         # A technique that most exams use shows in the pool of all.
         if len(group) >= FEWEST_EXAMS and (not technique or len(group) < 0.8 * len(exams))
         for size in sorted({min(size, len(group)) for size in POOL_SIZES}, reverse=True)
     ]
-    return max(pools, key=lambda found: found.peak_z * (found.ring_step is not None), default=None)
 
 
 def scanner_pool(session: Session, scanner_id: int) -> Pool | None:

@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from qa_monitor.artefacts.noise import global_noise_hu
+from tests.physics.scans import CENTRED, disc, grain, patient, stack_of, survey_of
+
+
+def cylinder(x_mm=0, y_mm=0, radius_mm=80, hu=0):
+    return (1000 + hu) * disc(x_mm, y_mm, radius_mm) - 1000 + grain(0, 8)
+
+
+@given(st.floats(3, 40), st.integers(0, 99))
+def test_noise_is_found_among_organs(noise_hu, seed):
+    found = global_noise_hu(patient(seed, noise_hu).astype(np.float32), pixel_mm=1)
+    assert found == pytest.approx(noise_hu, rel=0.15)
+
+
+def test_the_diameter_is_that_of_water_that_attenuates_alike(tmp_path):
+    measures = survey_of(stack_of(tmp_path, [cylinder(hu=-360)])).measures
+    assert measures.water_equivalent_diameter_mm == pytest.approx(160 * 0.8, abs=1)
+
+
+def test_the_table_is_no_part_of_the_patient(tmp_path):
+    hu = cylinder()
+    hu[225:228, 20:236] = 300
+    measures = survey_of(stack_of(tmp_path, [hu], **CENTRED)).measures
+    assert measures.water_equivalent_diameter_mm == pytest.approx(160, abs=1)
+    assert measures.off_centre_mm < 1
+
+
+def test_the_offset_is_from_the_isocentre_and_not_the_middle_of_the_image(tmp_path):
+    stack = stack_of(tmp_path, [cylinder(15, 10)], DataCollectionCenterPatient=[0.0, -10.0, 0.0])
+    measures = survey_of(stack).measures
+    assert (measures.off_centre_mm, measures.above_isocentre_mm) == pytest.approx((25, -20), abs=1)
+
+
+def test_there_is_no_offset_without_an_isocentre(tmp_path):
+    measures = survey_of(stack_of(tmp_path, [cylinder(15, 10)])).measures
+    assert measures.off_centre_mm is None
+    assert measures.water_equivalent_diameter_mm
+
+
+@pytest.mark.parametrize("padded", [False, True])
+def test_a_body_that_is_cut_has_no_size_or_offset(tmp_path, padded):
+    hu = np.roll(patient(0), 50, axis=1)
+    hu[:, :50] = -1000
+    if padded:
+        hu[disc(0, 0, 128) == 0] = -1024
+    survey = survey_of(stack_of(tmp_path, [hu], **CENTRED))
+    assert (survey.measures.water_equivalent_diameter_mm, survey.measures.off_centre_mm) == (None, None)
+    assert survey.measures.noise_hu
+
+
+@pytest.mark.parametrize("shape", [(256, 256), (16, 16), (40, 300)])
+@pytest.mark.parametrize("hu", [-1000, 0])
+def test_a_blank_image_of_any_shape_shows_nothing(tmp_path, shape, hu):
+    survey = survey_of(stack_of(tmp_path, [np.full(shape, hu)]))
+    assert not survey.ring.flagged
+    assert survey.measures.water_equivalent_diameter_mm is None

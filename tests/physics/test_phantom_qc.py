@@ -1,0 +1,143 @@
+from datetime import UTC, date, datetime
+from itertools import count
+
+import pytest
+
+from qa_monitor.artefacts.phantom_checks import CT_NUMBER, NOISE, Limits, Phantom, Verdict
+from qa_monitor.errors import InputError
+from qa_monitor.reports.physics_charts import phantom_chart
+from qa_monitor.store.events import accept_baseline, add_event
+from qa_monitor.store.phantom_limits import limits_for, set_limits, set_working_days
+from qa_monitor.store.phantoms import phantom_results
+from qa_monitor.store.tables.alerts import EventKind
+from qa_monitor.surveillance.alerts import evaluate, open_alerts, sign_off
+from qa_monitor.surveillance.phantom_qc import PhantomState, phantom_summary, phantoms_today
+from tests.ct import water_phantom
+from tests.physics.scans import CENTRED, disc, ring, stack_of, store
+
+SCANNER = 1
+
+
+class Site:
+    """Days are those of March 2026, whose 2nd is a Monday."""
+
+    def __init__(self, db, settings, folder):
+        self.db, self.settings, self.folders = db, settings, (folder / str(k) for k in count())
+
+    def scan(self, day, fault=0, noise_hu=6, **elements):
+        pixels = [water_phantom(seed=day, noise_hu=noise_hu) + fault * disc(0, 0, 95)]
+        stack = stack_of(next(self.folders), pixels, AcquisitionDate=f"202603{day:02}", **CENTRED, **elements)
+        store(self.db, stack)
+        return stack
+
+    def results(self):
+        with self.db.read() as session:
+            return phantom_results(session, SCANNER)
+
+    def alerts(self, day, hour=13):
+        evaluate(self.db, self.settings, datetime(2026, 3, day, hour, tzinfo=UTC))
+        with self.db.read() as session:
+            return open_alerts(session)
+
+    def state(self, day, hour=13):
+        with self.db.read() as session:
+            return phantoms_today(session, self.settings, datetime(2026, 3, day, hour))[SCANNER].state
+
+
+@pytest.fixture
+def site(any_db, settings, tmp_path):
+    return Site(any_db, settings, tmp_path)
+
+
+def test_a_failure_raises_one_alert_that_outlasts_a_pass_until_it_is_signed_off(site):
+    site.scan(2)
+    assert (site.alerts(2), site.state(2)) == ([], PhantomState.PASSED)
+    site.scan(3, fault=8)
+    assert site.state(3) is PhantomState.FAILED
+    site.scan(3, AcquisitionTime="090000")
+    [alert] = site.alerts(3)
+    assert (alert.kind, site.state(3)) == ("phantom_failed", PhantomState.PASSED)
+    assert all(words in alert.message for words in ("CT number", "(-5 to 5)", "A later scan has passed"))
+    with site.db.write() as session:
+        sign_off(session, alert.id, "physicist", "Air calibration")
+    assert site.alerts(3) == []
+    assert phantom_chart(site.results(), CT_NUMBER).to_dict()
+
+
+def test_a_ring_fails_the_phantom(site):
+    site.scan(2, fault=ring(50, 8))
+    [alert] = site.alerts(2)
+    assert "Rings" in alert.message
+
+
+def test_a_result_keeps_its_limits_even_when_analysed_again(site):
+    stack = site.scan(2, fault=5)
+    with site.db.write() as session:
+        set_limits(session, Limits(water_hu=10), SCANNER)
+    site.scan(3, fault=5)
+    store(site.db, stack)
+    assert [(r.verdict, r.checks[CT_NUMBER].high) for r in site.results()] == [
+        (Verdict.FAILED, 5),
+        (Verdict.PASSED, 10),
+    ]
+
+
+def test_the_most_particular_limits_apply(site):
+    site.scan(2)
+    with site.db.write() as session:
+        set_limits(session, Limits(water_hu=1), SCANNER, 80, Phantom.WATER)
+        set_limits(session, Limits(water_hu=9), phantom=Phantom.WATER)
+        set_limits(session, Limits(water_hu=2), phantom=Phantom.WATER)
+        set_limits(session, Limits(water_hu=3), kvp=80)
+        cases = [(SCANNER, 80, Phantom.WATER), (2, 80, Phantom.WATER), (2, 80, Phantom.ACR), (2, 120, Phantom.ACR)]
+        assert [limits_for(session, *case).water_hu for case in cases] == [1, 2, 3, 5]
+
+
+@pytest.mark.parametrize("value", [0, -1, float("nan")])
+def test_a_limit_must_be_a_positive_number(value):
+    with pytest.raises(InputError, match="Rings"):
+        Limits(ring_hu=value)
+
+
+def test_noise_is_judged_against_earlier_scans_of_its_setup_in_whatever_order_they_arrive(site):
+    site.scan(5, noise_hu=7.5)
+    for day in (4, 2, 3):
+        site.scan(day)
+    site.scan(6, noise_hu=9, ConvolutionKernel="BONE")
+    site.scan(7, noise_hu=9, CTDIvol=4.2)
+    checks = [result.checks[NOISE] for result in site.results()]
+    assert [check.judged for check in checks] == [False, False, False, True, False, False]
+    assert checks[3].failed
+
+    with site.db.write() as session:
+        tube = add_event(session, SCANNER, EventKind.TUBE_CHANGE, datetime(2026, 3, 8), "", "physicist")
+        accept_baseline(session, tube.id, "physicist")
+    for day in range(9, 13):
+        site.scan(day, noise_hu=7.5)
+    newest = site.results()[-1]
+    assert (newest.verdict, newest.checks[NOISE].judged) == (Verdict.PASSED, True)
+
+
+def test_a_phantom_is_missed_only_on_working_days_and_the_alert_closes_itself(site):
+    site.settings = site.settings.model_copy(update={"closed_days": (date(2026, 3, 9),)})
+    for day in (4, 5, 6):
+        site.scan(day)
+    assert (site.alerts(9), site.state(9)) == ([], PhantomState.NOT_DUE)
+    assert (site.alerts(10, hour=9), site.state(10, hour=9)) == ([], PhantomState.DUE)
+    [alert] = site.alerts(11)
+    assert (alert.kind, alert.since, site.state(11)) == ("phantom_missing", datetime(2026, 3, 10, 12), "Missing")
+    site.scan(12)
+    assert site.alerts(12) == []
+    with site.db.read() as session:
+        [days] = phantom_summary(
+            session, site.settings, date(2026, 3, 1), date(2026, 3, 31), (), datetime(2026, 3, 13, 13)
+        )
+    assert (days.passed, days.failed, days.missed) == (4, 0, 3)
+
+
+def test_an_occasional_phantom_is_not_missed_until_the_site_sets_working_days(site):
+    site.scan(2)
+    assert site.alerts(8) == []
+    with site.db.write() as session:
+        set_working_days(session, SCANNER, [6], due_hour=8)
+    assert [alert.since for alert in site.alerts(8)] == [datetime(2026, 3, 8, 8)]
