@@ -11,7 +11,7 @@ from pathlib import Path
 from urllib.request import urlopen
 
 import numpy as np
-from playwright.sync_api import Page
+from playwright.sync_api import Browser, Page
 
 from benchmarks import Row
 from benchmarks.site import fill
@@ -56,6 +56,7 @@ def _seconds(folder: Path, exams: int) -> Iterator[tuple[str, float]]:
     exam_id = _give_images_to_next_review(db, service, folder / "images")
     with service, chromium() as browser:
         base_url = f"http://127.0.0.1:{service.web_port}"
+        yield "Overview, in a browser with an empty cache", _median(partial(_first_load_seconds, browser, base_url))
         page = new_page(browser, base_url)
         page.goto("/")
         drawn(page)
@@ -78,6 +79,14 @@ def _give_images_to_next_review(db: Database, service: Service, folder: Path) ->
 
 def _median(measure: Callable[[], float]) -> float:
     return statistics.median(measure() for _ in range(REPEATS))
+
+
+def _first_load_seconds(browser: Browser, base_url: str) -> float:
+    with new_page(browser, base_url) as page:
+        start = time.perf_counter()
+        page.goto("/")
+        drawn(page)
+        return time.perf_counter() - start
 
 
 def _page_seconds(page: Page, address: str) -> float:

@@ -102,11 +102,16 @@ def row() -> DeltaGenerator:
     return st.container(border=True, horizontal=True, vertical_alignment="center")
 
 
+def popover(label: str, key: str, icon: str | None = None) -> DeltaGenerator:
+    """It shuts on `done`, rather than stay open over whichever item takes this one's place."""
+    return st.popover(label, icon=icon, key=_until_done(f"popover-{key}"))
+
+
 @contextmanager
 def form(key: str) -> Iterator[None]:
     """Fields side by side, with any mistake below them. What was typed stays until `done`."""
     with (
-        st.form(f"{key}-{st.session_state.get('changes', 0)}"),
+        st.form(_until_done(key)),
         mistakes(),
         st.container(horizontal=True, vertical_alignment="bottom"),
     ):
@@ -118,6 +123,10 @@ def done(message: str) -> None:
     st.session_state["done"] = message
     st.session_state["changes"] = st.session_state.get("changes", 0) + 1
     st.rerun()
+
+
+def _until_done(key: str) -> str:
+    return f"{key}-{st.session_state.get('changes', 0)}"
 
 
 def _put(html: str, *values: object) -> None:

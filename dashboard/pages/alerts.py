@@ -65,7 +65,7 @@ def _links(alert: Alert, link_exams: bool) -> list[Markup]:
         where = url.to("prevalence", artefact=alert.artefact, scanner=scanner_id, protocol=alert.protocol_id)
         links.append(ui.link("Trend", where))
     elif alert.kind is AlertKind.SPECTRAL_DRIFT:
-        links.append(ui.link("Spectral", url.to("spectral")))
+        links.append(ui.link("Spectral drift", url.to("spectral", view="drift")))
     elif scanner_id and alert.kind in _SCANNER_VIEWS:
         label, view = _SCANNER_VIEWS[alert.kind]
         links.append(ui.link(label, url.to("scanner", scanner=scanner_id, view=view)))
@@ -73,7 +73,7 @@ def _links(alert: Alert, link_exams: bool) -> list[Markup]:
 
 
 def _sign_off(alert: Alert) -> None:
-    with st.popover("Sign off"), st.form(f"sign-off-{alert.id}", border=False, width=380):
+    with ui.popover("Sign off", f"alert-{alert.id}"), st.form(f"sign-off-{alert.id}", border=False, width=380):
         action = st.text_area("What was done?", max_chars=1000, key=f"action-{alert.id}")
         is_rate = alert.kind is AlertKind.RISING_RATE
         new_normal = is_rate and st.checkbox("Accept this rate as the new normal", key=f"normal-{alert.id}")

@@ -12,6 +12,7 @@ from qa_monitor.pipeline.erase import erase_study
 from qa_monitor.store.exam_search import set_hold, spelling_of, whole_exam
 from qa_monitor.store.reviews import Review, current_review
 from qa_monitor.store.roles import Role
+from qa_monitor.store.spectral_scans import recent_scans
 from qa_monitor.store.tables.exams import ExamRow, StackRow
 from qa_monitor.store.tables.site import COUNTED_STATES
 
@@ -19,14 +20,15 @@ from qa_monitor.store.tables.site import COUNTED_STATES
 def show(exam_id: int) -> None:
     with frame.read() as session:
         exam, review = whole_exam(session, exam_id), current_review(session, exam_id)
-        spelling = spelling_of(session, exam)
+        spelling, is_spectral = spelling_of(session, exam), bool(recent_scans(session, exam_id=exam_id))
     with st.container(horizontal=True, vertical_alignment="center"):
         counts = exam.scanner.state in COUNTED_STATES
         scanner = (
             ui.link(exam.scanner.name, url.to("scanner", scanner=exam.scanner_id)) if counts else exam.scanner.name
         )
         when = words.when(exam.acquired) + (" (its arrival: it has no date)" if exam.acquired_is_arrival else "")
-        ui.title(exam.protocol.name, ui.joined([scanner, when, words.outcome(exam)], " · "))
+        maps = [ui.link("Spectral maps", url.to("spectral", exam=exam_id))] if is_spectral else []
+        ui.title(exam.protocol.name, ui.joined([scanner, when, words.outcome(exam), *maps], " · "))
         _actions(exam)
     if not counts:
         ui.notice(f"This scanner is {exam.scanner.state}, so the exam is in no total or alert.")
@@ -80,7 +82,7 @@ def _actions(exam: ExamRow) -> None:
                 set_hold(session, exam.id, not exam.on_hold)
             ui.done(action.capitalize())
     if frame.may(Role.ADMINISTRATOR):
-        with st.popover("Erase", icon=":material/delete:"):
+        with ui.popover("Erase", f"exam-{exam.id}", ":material/delete:"):
             st.write("This erases the whole study here: images, results and reviews. It can't be undone.")
             if st.button("Erase the study", type="primary", key=f"erase-{exam.id}"):
                 frame.record(Role.ADMINISTRATOR, "erased a study", f"exam {exam.id}")

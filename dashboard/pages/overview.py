@@ -7,9 +7,11 @@ from functools import partial
 import streamlit as st
 from markupsafe import Markup
 
+from qa_monitor.clock import utc_now
 from qa_monitor.dashboard import filters, frame, ui, url, words
 from qa_monitor.dashboard.pages import alerts, pacs, phantom, welcome
 from qa_monitor.receive.senders import turned_away
+from qa_monitor.receive.usage import backlog
 from qa_monitor.store import reviews
 from qa_monitor.store.counts import counted_scanners
 from qa_monitor.store.database import Session
@@ -23,6 +25,7 @@ from qa_monitor.surveillance.alerts import Alert, open_alerts
 from qa_monitor.surveillance.prevalence import Prevalence, prevalence
 
 RECENT_DAYS = 7
+STALLED_AFTER = timedelta(minutes=30)
 
 
 def show() -> None:
@@ -47,6 +50,9 @@ def _headline(alerted: Sequence[Alert], chores: list[Markup]) -> None:
     if alerted:
         tone = "bad" if "bad" in map(alerts.tone, alerted) else "warn"
         headline = f"{words.count(len(alerted), 'alert needs', 'alerts need')} attention"
+    elif (behind := backlog(frame.site().settings)).since and utc_now() - behind.since > STALLED_AFTER:
+        # The part of the service that analyses also raises the alerts, so its own absence raises none.
+        tone, headline = "warn", f"The analysis is behind: series have waited since {words.when(behind.since)}"
     else:
         tone, headline = "good", "No open alerts"
     ui.show("headline", tone=tone, headline=headline, chores=chores)

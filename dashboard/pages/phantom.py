@@ -88,7 +88,7 @@ def _row(result: PhantomResult) -> dict[str, object]:
 
 
 def _upload() -> None:
-    with st.popover("Upload a scan", icon=":material/upload:"), ui.form("upload"):
+    with ui.popover("Upload a scan", "upload", ":material/upload:"), ui.form("upload"):
         files = st.file_uploader("DICOM files. Their headers say which scanner they are from.", None, True, width=420)
         if st.form_submit_button("Analyse", type="primary"):
             if not files:

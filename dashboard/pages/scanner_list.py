@@ -51,7 +51,7 @@ def _scanner(scanner: ScannerRow, last_exam: ExamRow | None) -> None:
                     with frame.change(Role.ADMINISTRATOR, f"{state} a scanner", scanner.label) as session:
                         scanners.set_scanner_state(session, scanner.id, state)
                     ui.done(state.capitalize())
-            with st.popover("Rename"), ui.form(f"rename-{scanner.id}"):
+            with ui.popover("Rename", f"scanner-{scanner.id}"), ui.form(f"rename-{scanner.id}"):
                 name = st.text_input("Name", scanner.name, width=260)
                 if st.form_submit_button("Save", type="primary"):
                     with frame.change(Role.ADMINISTRATOR, "renamed a scanner", f"{scanner.name} to {name}") as session:

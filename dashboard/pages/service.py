@@ -61,7 +61,7 @@ def _decide(event: EventRow) -> None:
         with frame.change(Role.REVIEWER, "accepted a baseline", f"service event {event.id}") as session:
             events.accept_baseline(session, event.id, name)
         ui.done("Accepted")
-    with st.popover("Remove"):
+    with ui.popover("Remove", f"event-{event.id}"):
         if st.button("Remove this event", key=f"remove-{event.id}"):
             detail = f"scanner {event.scanner_id}: {event.kind}, {event.happened:%Y-%m-%d}"
             with frame.change(Role.REVIEWER, "removed a service event", detail) as session:

@@ -45,7 +45,7 @@ def audit_log() -> None:
 def _account(user: UserRow) -> None:
     with ui.row():
         ui.facts({"Name": user.name, "Role": user.role.capitalize()})
-        with st.popover("Change"), ui.form(f"account-{user.id}"):
+        with ui.popover("Change", f"account-{user.id}"), ui.form(f"account-{user.id}"):
             role = st.selectbox("Role", list(Role), Role(user.role).rank, str.capitalize, width=160)
             password = _new_password("New password, if any")
             if st.form_submit_button("Save", type="primary"):

@@ -12,8 +12,9 @@ _IS_DRAWN = """(title) =>
     && document.querySelector('[data-test-script-state=notRunning] :is(.qa-title, .qa-notice)')
     && !document.querySelector('[data-stale=true], [data-testid=stSkeleton]')
     && [...document.querySelectorAll('.stVegaLiteChart')].every((chart) => chart.querySelector('svg.marks > g'))
-    && [...document.querySelectorAll('.stBidiComponent *')].every((host) =>
-        host.shadowRoot?.querySelector('.problem')?.textContent !== 'Loading…')
+    && [...document.querySelectorAll('.stBidiComponent')].every((component) =>
+        [...component.querySelectorAll('*')].some((host) =>
+            host.shadowRoot?.querySelector('[data-started]:not(:has(.problem))')))
 """
 
 

@@ -3,6 +3,7 @@
 import csv
 import re
 from datetime import datetime, time
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,7 @@ from qa_monitor.store import accounts, audit, reviews
 from qa_monitor.store.database import open_database
 from qa_monitor.store.events import add_event
 from qa_monitor.store.exam_search import Search, find_exams
+from qa_monitor.store.pacs import ListedStudy, note_studies
 from qa_monitor.store.results import fail_series
 from qa_monitor.store.roles import Role
 from qa_monitor.store.scanners import set_scanner_state
@@ -38,6 +40,13 @@ from tests.support import eventually
 MARKUP = "=**b** <img src=/leak> ![i](/leak) :red[r] $x$"
 """What a page would act on, if it did not keep it as text."""
 IDENTITY = {"Manufacturer": MARKUP, "ManufacturerModelName": None, "DeviceSerialNumber": None, "StationName": None}
+
+
+class Webhook(BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.send_response(self.server.status)
+        self.end_headers()
 
 
 def images(study_uid, **elements):
@@ -310,6 +319,51 @@ def test_a_new_scanner_waits_and_its_protocol_is_joined_to_a_known_one(page, ser
     expect(page.get_by_role("row", name="Head CT_HEAD · Head")).to_be_visible()
     (exam,) = page.request.get("/api/exams?of=phantoms&protocol=2").json()
     assert (exam["scanner"], exam["protocol"]) == ("Newcomer", "Head")
+
+
+def test_a_scanner_is_merged_into_another(page, db):
+    with db.write() as session:
+        add_exams(session, days_ago(200), 3, scanner="Old name")
+    visit(page, "/settings")
+    choose(page, "Merge", "Old name")
+    choose(page, "Into", "CT 2")
+    press(page, "Merge for good")
+    expect(page.get_by_role("definition").filter(has_text="Old name")).to_have_count(0)
+    assert [exam["scanner"] for exam in page.request.get(f"/api/exams?to={days_ago(200)}").json()] == ["CT 2"] * 3
+
+
+def test_a_service_event_is_noted_and_accepted(page):
+    visit(page, "/scanner?scanner=2&view=service")
+    choose(page, "What was done", "Calibration")
+    press(page, "Add the event")
+    expect(page.get_by_role("heading", name=re.compile("Calibration, .*: before and after"))).to_be_visible()
+    press(page, "Accept as the new baseline")
+    expect(page.get_by_text("Accepted by administrator")).to_be_visible()
+
+
+def test_a_destination_is_added_and_its_test_button_tells_the_truth(page):
+    with HTTPServer(("127.0.0.1", 0), Webhook) as webhook:
+        visit(page, "/settings?view=destinations")
+        page.get_by_role("textbox", name="Name").fill("Physics")
+        page.get_by_role("textbox", name="Apprise URL").fill(f"json://127.0.0.1:{webhook.server_port}/secret")
+        page.get_by_role("checkbox", name="Gets alerts").uncheck(force=True)
+        press(page, "Add")
+        for status, told in ((500, "did not take the message"), (200, "The test message was accepted")):
+            webhook.status = status
+            press(page, "Send a test")
+            webhook.handle_request()
+            expect(page.get_by_text(told)).to_be_visible()
+    assert "secret" not in page.get_by_role("definition").nth(1).inner_text()
+
+
+def test_exams_received_are_counted_against_the_pacs(page, service, db):
+    pushed(service, db, "2.25.10")
+    with db.write() as session:
+        note_studies(session, "Archive", [ListedStudy(uid, days_ago(1)) for uid in ("2.25.10", "2.25.11")], "")
+    visit(page, "/overview")
+    page.get_by_role("link", name="Received 1 of 2 exams in the PACS").click()
+    expect(page.get_by_text("1 missing")).to_be_visible()
+    expect(page.get_by_role("cell", name="2.25.11")).to_be_visible()
 
 
 def test_a_report_is_written_on_demand_and_downloaded(page):
