@@ -51,9 +51,7 @@ def main(anatomy: Path, trials: int = 50, months: int = 2) -> None:
         # An alert stays open, so a crossing soon after another is the same one.
         alerts = int((np.diff(np.flatnonzero(peaks >= limit), prepend=-1000) > 30).sum())
         scaled = alerts / months * math.exp((limit**2 - LIMIT_Z**2) / 2)
-        print(
-            f"Limit {limit}: {alerts} false alerts in {months} months; by a normal tail {scaled:.3f} a month at {LIMIT_Z}"
-        )
+        print(f"Limit {limit}: {alerts} false alerts in {months} months; by a normal tail {scaled:.3f} a month")
 
 
 def _patients(folder: Path) -> list[Patient]:

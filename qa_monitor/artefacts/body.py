@@ -75,7 +75,7 @@ def find_body(image: Slice, coarse: Coarse, geometry: Geometry) -> Body | None:
         area_mm2=moments["m00"] * pixel_area_mm2,
         centre=(row, column),
         water_equivalent_diameter_mm=2 * math.sqrt(max(water_area_mm2, 0) / math.pi),
-        cut=_share_at_edge(np.concatenate(outlines)[:, 0], image, coarse) > _CUT_ABOVE_SHARE,
+        cut=_share_at_edge(np.concatenate(outlines, dtype=int)[:, 0], image, coarse) > _CUT_ABOVE_SHARE,
     )
 
 

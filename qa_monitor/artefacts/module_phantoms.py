@@ -7,12 +7,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from pydicom.uid import generate_uid
-
 from qa_monitor.artefacts.phantom_checks import CT_NUMBER, NOISE, UNIFORMITY, Check, Limits, Phantom
+from qa_monitor.dicom.made_up import ct_images
 from qa_monitor.dicom.model import Stack
 from qa_monitor.dicom.pixels import read_slice
-from qa_monitor.dicom.plain import plain_image
 
 _SCRIPT = Path(__file__).with_name("pylinac_script.py")
 _ACR_INSERTS_HU = {"Air": (-1005, -970), "Poly": (-107, -84), "Acrylic": (110, 135), "Bone": (850, 970)}
@@ -34,10 +32,12 @@ def run_pylinac(python: Path, phantom: Phantom, stack: Stack, *, seconds: float)
     with TemporaryDirectory() as scratch:
         folder, out = Path(scratch, "slices"), Path(scratch, "results.json")
         folder.mkdir()
-        shared = {"SeriesInstanceUID": generate_uid(), "SliceThickness": stack.technique.thickness_mm}
-        for number, frame in enumerate(stack.frames):
-            image = plain_image(read_slice(frame).hu, stack.geometry.row_spacing_mm, frame.location_mm, **shared)
-            image.save_as(folder / f"{number}.dcm", enforce_file_format=True)
+        slices_hu, first = (read_slice(frame).hu for frame in stack.frames), stack.frames[0]
+        thickness_mm = stack.technique.thickness_mm or stack.frames[1].location_mm - first.location_mm
+        images = ct_images(slices_hu, stack.geometry.row_spacing_mm, thickness_mm)
+        for frame, image in zip(stack.frames, images, strict=True):
+            image.ImagePositionPatient[2] = round(frame.location_mm, 4)
+            image.save_as(folder / f"{image.InstanceNumber}.dcm", enforce_file_format=True)
         try:
             run = subprocess.run([python, "-I", _SCRIPT, class_name, folder, out], capture_output=True, timeout=seconds)
         except subprocess.TimeoutExpired:

@@ -42,8 +42,8 @@ class StackSurvey:
 def survey_slice(stack: Stack, index: int, image: Slice) -> SliceSurvey:
     geometry, coarse = stack.geometry, coarsen(image.hu)
     body = find_body(image, coarse, geometry)
-    disc = body and machined_outline(coarse, body, geometry)
-    water = disc and measure_water(image.hu, coarse, disc, geometry)
+    disc = machined_outline(coarse, body, geometry) if body else None
+    water = measure_water(image.hu, coarse, disc, geometry) if disc else None
     found = ridges(unwrap(image.hu, _grid(stack)))
     return SliceSurvey(
         index=index,
@@ -68,7 +68,9 @@ def survey_stack(stack: Stack, slices: Sequence[SliceSurvey]) -> StackSurvey:
     filled = [s for s in slices if s.body]
     is_phantom = 2 * sum(s.phantom for s in filled) >= max(len(filled), 1)
     water = _water_phantom(filled, grid, ring) if is_phantom else None
-    return StackSurvey(_measures(stack, slices, water), is_phantom, water, ring, centre, profile and profile.to_bytes())
+    return StackSurvey(
+        _measures(stack, slices, water), is_phantom, water, ring, centre, profile.to_bytes() if profile else None
+    )
 
 
 def ring_heat_map(stack: Stack, survey: StackSurvey, image: Slice) -> Image:

@@ -40,7 +40,7 @@ class PolarGrid:
         return min(max(0.6, pixel_mm), 2.5 * pixel_mm)
 
     @property
-    def radii_mm(self) -> NDArray[np.float64]:
+    def radii_mm(self) -> NDArray[np.floating]:
         geometry, (row, column) = self.geometry, self.centre
         half_mm = max(geometry.rows * geometry.row_spacing_mm, geometry.columns * geometry.column_spacing_mm) / 2
         shift_mm = math.hypot(

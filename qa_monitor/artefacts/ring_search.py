@@ -8,7 +8,7 @@ import numpy as np
 
 from qa_monitor.artefacts.body import Image, Point, block_means
 from qa_monitor.artefacts.polar import PolarGrid, ridges, unwrap
-from qa_monitor.artefacts.rings import FLAG_AT, find_rings
+from qa_monitor.artefacts.rings import FLAG_AT, SliceRings, find_rings
 from qa_monitor.dicom.model import Geometry
 
 _SIDE = 256
@@ -30,14 +30,21 @@ def search_centre(hu: Image, geometry: Geometry) -> Point | None:
     best = max(matches, key=np.max)
     rough = (np.array(np.unravel_index(best.argmax(), best.shape)) + 0.5) * hu.shape / shape - 0.5
 
-    def strength(centre: Point) -> float:
-        return float(find_rings(ridges(unwrap(hu, PolarGrid(geometry, centre)))).strength.max())
+    def rings_about(centre: Point) -> SliceRings:
+        return find_rings(ridges(unwrap(hu, PolarGrid(geometry, centre))))
 
-    row, column = rough.tolist()
-    if strength((row, column)) < 0.6 * _BELIEVED_AT:
+    def sharpness(centre: Point) -> float:
+        """The strength alone is flat near the centre of a strong ring."""
+        found = rings_about(centre)
+        return float((found.strength.astype(float) ** 2 * abs(found.height_hu)).max())
+
+    centre = float(rough[0]), float(rough[1])
+    if rings_about(centre).strength.max() < 0.7 * _BELIEVED_AT:
         return None
-    centre = max(((row + down, column + right) for down, right in product((-0.8, 0, 0.8), repeat=2)), key=strength)
-    return centre if strength(centre) >= _BELIEVED_AT else None
+    for step in (1, 1, 0.5):
+        moves = product((-step, 0, step), repeat=2)
+        centre = max(((centre[0] + down, centre[1] + right) for down, right in moves), key=sharpness)
+    return centre if rings_about(centre).strength.max() >= _BELIEVED_AT else None
 
 
 def _thin_lines(hu: Image) -> Image:

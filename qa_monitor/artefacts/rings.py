@@ -81,7 +81,7 @@ def ring_finding(slices: Sequence[SliceRings], indices: Sequence[int], grid: Pol
     return Finding(
         score=1 / (1 + math.exp(2.5 * (FLAG_AT - best))),
         flagged=flagged,
-        slices=tuple(indices[k] for k in affected),
+        slices=tuple(indices[k] for k in affected.tolist()),
         worst_slice=indices[worst],
         severity_hu=float(heights_hu[worst, step]) / MEASURED_SHARE if flagged else None,
         radius_mm=step * grid.step_mm if flagged else None,
@@ -98,4 +98,6 @@ def heat_map(ridges: Ridges, grid: PolarGrid) -> Image:
     right_mm = (columns - grid.centre[1]) * grid.geometry.column_spacing_mm
     radius_mm, angle = cv2.cartToPolar(right_mm, down_mm)
     sector = (angle * (SECTORS / (2 * np.pi)) - 0.5).clip(0, SECTORS - 1)
-    return np.asarray(cv2.remap(widened, radius_mm / grid.step_mm, sector, cv2.INTER_LINEAR), np.float32)
+    return np.asarray(
+        cv2.remap(widened, (radius_mm / grid.step_mm).astype(np.float32), sector, cv2.INTER_LINEAR), np.float32
+    )

@@ -100,12 +100,12 @@ def _spine_and_ribs(canvas: Canvas, level: float, ribs: int) -> None:
     for side in (-1, 1):
         canvas.blob(_BONE / 2, side * 17, 72, 13, 3.5, side * 25, 0.1)
         for angle in np.radians(62 - 33 * np.arange(ribs) - 14 * level):
-            for hu, a, b in ((_BONE, 10, 4.2), (_MARROW, 8, 2.4)):
+            for hu, a, b in ((_BONE, 10, 4), (_MARROW, 8, 2)):
                 canvas.blob(
                     hu, side * 139 * np.cos(angle), 92 * np.sin(angle), a, b, side * (np.degrees(angle) / 1.2 + 105)
                 )
     for hu, y, a, b in (
-        (500, 84, 3.5, 13),
+        (500, 84, 4, 13),
         (600, 69, 12, 11),
         (550, 46, 20, 17),
         (_MARROW, 46, 18, 15),

@@ -53,7 +53,7 @@ def ring_profile(exam: Exam, rng: np.random.Generator) -> bytes:
 
 
 def _days_work(room: Room, midnight: datetime, day: int, rng: np.random.Generator) -> Iterator[Exam]:
-    yield _phantom(room, midnight + timedelta(seconds=int(rng.integers(6.5 * 3600, 7 * 3600))), day, rng)
+    yield _phantom(room, midnight + timedelta(seconds=int(3600 * rng.uniform(6.5, 7))), day, rng)
     for protocol, usual in room.exams_a_day.items():
         for _ in range(rng.poisson(usual * (_WEEKEND_SHARE if midnight.weekday() >= 5 else 1))):
             hours = (0, 24) if room is story.EMERGENCY else (7.5, 19)

@@ -43,4 +43,5 @@ def error_hu(artefact: Artefact, hu: Image, field_mm: float, rng: np.random.Gene
 
 def _fan(x: Image, y: Image, rng: np.random.Generator, streaks: int) -> Image:
     """Bright and dark lines through a point, from -1 to 1."""
-    return np.interp(np.arctan2(y, x), np.linspace(0, np.pi, streaks), rng.uniform(-1, 1, streaks), period=np.pi)
+    angles, brightness = np.linspace(0, np.pi, streaks), rng.uniform(-1, 1, streaks)
+    return np.interp(np.arctan2(y, x), angles, brightness, period=np.pi).astype(np.float32)

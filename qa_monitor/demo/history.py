@@ -38,11 +38,12 @@ class Historian:
     def store(self, session: Session, exams: Sequence[Exam]) -> dict[int, Exam]:
         """Gives the exams by their ids."""
         scanners = {room: scanner_of(session, room.scanner).id for room in story.ROOMS}
-        spellings = {protocol: spelling_of(session, protocol.name) for protocol in {exam.protocol for exam in exams}}
+        uses = {(exam.room, exam.protocol) for exam in exams}
+        spellings = {use: spelling_of(session, story.spelling(*use)) for use in uses}
         rows = [
             self._exam(exam)
-            | {"scanner_id": scanners[exam.room], "spelling_id": spellings[exam.protocol].id}
-            | {"protocol_id": spellings[exam.protocol].protocol_id}
+            | {"scanner_id": scanners[exam.room], "spelling_id": spellings[exam.room, exam.protocol].id}
+            | {"protocol_id": spellings[exam.room, exam.protocol].protocol_id}
             for exam in exams
         ]
         exam_ids = insert_rows(session, ExamRow, rows)
@@ -53,7 +54,11 @@ class Historian:
         insert_rows(session, NotAssessedRow, lost)
 
         assessed = [exam for exam in exams if exam.assessed]
-        stacks = [self._stack(e) | link | {"spelling_id": spellings[e.protocol].id} for e, link in linked if e.assessed]
+        stacks = [
+            self._stack(e) | link | {"spelling_id": spellings[e.room, e.protocol].id}
+            for e, link in linked
+            if e.assessed
+        ]
         stack_ids = insert_rows(session, StackRow, stacks)
         insert_rows(session, ResultRow, [self._result(e, i) for e, i in zip(assessed, stack_ids, strict=True)])
         for exam, stack, stack_id in zip(assessed, stacks, stack_ids, strict=True):

@@ -8,7 +8,7 @@ import numpy as np
 
 from qa_monitor.artefacts.analysis import model_version
 from qa_monitor.clock import utc_now, wall_clock
-from qa_monitor.demo import story
+from qa_monitor.demo import spectral, story
 from qa_monitor.demo.exams import Exam, exams_between
 from qa_monitor.demo.history import Historian
 from qa_monitor.demo.pictures import Pictures
@@ -30,8 +30,6 @@ from qa_monitor.surveillance.periods import Period
 from qa_monitor.surveillance.phantom_qc import failed_phantoms
 from qa_monitor.surveillance.sampling import draw
 
-MARKER = "demo"
-"""A file of this name marks a data directory as the demo's own."""
 USER = "demo"
 _LEFT_TO_REVIEW = 24
 
@@ -46,6 +44,10 @@ def prepare(db: Database, settings: Settings, now: datetime | None = None) -> No
         stored = acquired_range(session, [scanner_of(session, room.scanner).id for room in story.ROOMS])
     day_zero, start = (stored[0] + timedelta(story.DAYS), max(stored[1], earliest)) if stored else (today, earliest)
 
+    if not stored:
+        with db.write() as session:
+            spectral.register_calibration(session, day_zero)
+
     rng = np.random.default_rng(0)
     historian = Historian(settings, model_version(settings.model_at_work), Pictures(settings), rng)
     exams = exams_between(start, today, day_zero, rng)
@@ -53,6 +55,7 @@ def prepare(db: Database, settings: Settings, now: datetime | None = None) -> No
     for _, week in groupby(exams, lambda exam: Period.WEEK.start(exam.acquired.date())):
         with db.write() as session:
             by_id = historian.store(session, list(week))
+            spectral.add_phantom_history(session, settings, by_id, rng)
         moment = by_id[max(by_id)].acquired.replace(tzinfo=settings.time_zone)
         draw(db, settings, moment, seed=len(by_id))
         with db.write() as session:
@@ -64,17 +67,16 @@ def prepare(db: Database, settings: Settings, now: datetime | None = None) -> No
 
 
 def _claim(db: Database, settings: Settings) -> None:
-    marker = settings.data_dir / MARKER
     with db.read() as session:
         labels = scanner_names(session)
-    if not marker.exists() and (labels or Spool.of(settings).keys()):
+    if not settings.demo_marker.exists() and (labels or Spool.of(settings).keys()):
         raise InputError(
             f"The site in {settings.data_dir} holds real data, and the demo would mix made-up exams into it. "
             "Leave out --data-dir, or name an empty directory."
         )
     if settings.database_url:
         raise InputError("The demo keeps to a database of its own. Unset `database_url` to run it.")
-    marker.touch()
+    settings.demo_marker.touch()
 
 
 def _review(session: Session, exams: Mapping[int, Exam], moment: datetime, leave: int) -> None:

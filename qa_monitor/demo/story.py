@@ -53,6 +53,11 @@ ROOMS = (EMERGENCY, INPATIENTS, OUTPATIENTS, SPECTRAL)
 TUBE_CHANGE_DAY, RECALIBRATION_DAY, SOFTWARE_UPDATE_DAY = -58, -33, -12
 
 
+def spelling(room: Room, protocol: Protocol) -> str:
+    """One scanner has a name of its own for a protocol, for the site to map."""
+    return "CT_CHEST" if room is SPECTRAL and protocol is THORAX else protocol.name
+
+
 def true_rates(protocol: Protocol, day: int) -> dict[Artefact, float]:
     """The breathing instruction was dropped from one protocol three weeks ago."""
     return protocol.rates | ({_A.MOTION: 0.35} if protocol is EMBOLISM and day >= -21 else {})
