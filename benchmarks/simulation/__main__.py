@@ -25,7 +25,7 @@ HEALTHY_SITES = {
 
 def main(
     scale: Annotated[float, typer.Option(min=0.01, help="Multiplies the number of runs.")] = 1,
-    seed: Annotated[int, typer.Option(min=0)] = 1000,
+    seed: Annotated[int, typer.Option(min=0)] = 5000,
 ) -> None:
     def repeat(run: Callable[..., float], runs: int) -> list[float]:
         seeds, console = range(seed, seed + math.ceil(runs * scale)), Console(stderr=True)

@@ -90,7 +90,7 @@ def control_chart(chart: ControlChart) -> Chart:
     records = [
         _span(point.start, chart.period)
         | vars(point.rate)
-        | {"centre": point.centre, "lower": point.lower, "upper": point.upper, "segment": point.segment}
+        | {"centre": point.centre, "lower": point.lower, "upper": point.upper}
         | {"Flag rate": str(point.rate), "Flagged": f"{point.flagged} of {point.assessed}"}
         | {"state": "Above the limit" if point.above else "Within limits"}
         for point in chart.points

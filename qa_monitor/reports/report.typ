@@ -66,7 +66,7 @@
     #aside[
       Prevalence is the flag rate corrected by a random sample of reviews, and is not estimated while they are too few.
       Metal counts as expected, like an implant, unless its review says that staff could have avoided it.
-      A ring is the scanner's fault, and counts as neither.
+      A ring is the scanner's fault, and counts as neither. The chart is of the exams #report.context.
     ]
     #chart(report.class_chart)
   ]

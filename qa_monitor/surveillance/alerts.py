@@ -102,9 +102,7 @@ def reconcile(
             row.closed = now
             if row.notified:
                 [alert] = describe(session, [row])
-                post_alert(
-                    session, f"Closed: {alert.title}", f"This alert has closed itself. It said: {alert.message}", now
-                )
+                post_alert(session, f"Closed: {alert.title}", f"It has closed itself. It said: {alert.message}", now)
 
 
 def sign_off(session: Session, alert_id: int, user: str, action: str, new_normal: bool = False) -> None:

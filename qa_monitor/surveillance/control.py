@@ -35,8 +35,6 @@ class Marker:
 @dataclass(frozen=True)
 class ControlPoint:
     start: date
-    segment: int
-    """Points with one model version and one baseline share their centre line."""
     assessed: int
     flagged: int
     rate: Estimate
@@ -86,11 +84,11 @@ def control_chart(session: Session, selection: Selection, target: Target, period
             first_seen.setdefault(version, day)
 
     points = []
-    for segment, periods in enumerate(segments.values()):
+    for periods in segments.values():
         centre, lowers, uppers = laney_limits(*np.array(list(periods.values())).T)
         for (start, (x, n)), lower, upper in zip(periods.items(), lowers.tolist(), uppers.tolist(), strict=True):
             if rate := wilson(int(x), int(n)):
-                points.append(ControlPoint(start, segment, int(n), int(x), rate, centre, lower, upper))
+                points.append(ControlPoint(start, int(n), int(x), rate, centre, lower, upper))
     new_models = [Marker(day, "New model", version) for version, day in list(first_seen.items())[1:]]
     return ControlChart(target, period, points, event_markers(session, selection) + new_models)
 

@@ -20,7 +20,7 @@ LAG_DAYS = 28
 """A baseline ends this long before the day that it judges, or a slow rise would lift its own baseline."""
 FEWEST_BASELINE_EXAMS = 20
 
-CHARTS: dict[Subject, tuple[float, float]] = {"scanner": (1.7, 7.0), "protocol": (2.5, 9.0)}
+CHARTS: dict[Subject, tuple[float, float]] = {"scanner": (1.7, 6.8), "protocol": (2.5, 9.0)}
 """The odds ratio that each kind of chart looks for, and its limit."""
 _HEADROOM = 2.0
 """A sum stops this far above its limit, so that a burst long past does not keep it there."""
