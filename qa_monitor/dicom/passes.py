@@ -59,7 +59,8 @@ def _pieces(images: list[Image]) -> Iterator[list[Image]]:
     for previous, image in pairwise([ordered[0], *ordered]):
         pauses += image.origin.acquired - previous.origin.acquired > _PAUSE and not image.origin.acquired_is_arrival
         reconstruction = image.technique.kernel, image.technique.thickness_mm, image.image_type
-        by_label[pauses, image.acquisition_number, image.temporal_position, reconstruction].append(image)
+        acquisition = pauses, image.acquisition_number, image.temporal_position, image.frame_of_reference_uid
+        by_label[acquisition, reconstruction].append(image)
     for labelled in by_label.values():
         yield from _layers(labelled)
 

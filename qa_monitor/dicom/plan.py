@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
 from hashlib import blake2b
 from pathlib import Path
+from statistics import mode
 from zoneinfo import ZoneInfo
 
 from qa_monitor.dicom.images import Image, read_images
@@ -60,12 +61,7 @@ def _stackable(series: list[Image], aside: list[NotAssessed]) -> Iterator[list[I
         if has_volume and len(plane) == 1:
             aside.append(_set_aside(plane[0], "stray plane, unlike the rest of its series"))
             continue
-        by_energy: dict[Hashable, list[Image]] = defaultdict(list)
-        for image in plane:
-            origin = image.origin
-            source = origin.study_uid, origin.scanner.label, origin.description, image.frame_of_reference_uid
-            by_energy[source, image.technique.kvp, image.channel, image.is_iodine_map].append(image)
-        for one_energy in by_energy.values():
+        for one_energy in _by_energy(plane):
             yield from split_passes(one_energy)
 
 
@@ -93,6 +89,18 @@ def _by_geometry(images: list[Image]) -> list[list[Image]]:
     return planes
 
 
+def _by_energy(images: list[Image]) -> list[list[Image]]:
+    """Some scanners tell their channels apart by description alone. An image that lost a value goes with the rest."""
+    usual_kvp = mode([image.technique.kvp for image in images if image.technique.kvp] or [None])
+    usual_description = mode([image.origin.description for image in images if image.origin.description] or [""])
+    groups: dict[Hashable, list[Image]] = defaultdict(list)
+    for image in images:
+        origin = image.origin
+        energy = image.technique.kvp or usual_kvp, origin.description or usual_description, image.channel
+        groups[origin.study_uid, origin.scanner.label, energy, image.is_iodine_map].append(image)
+    return list(groups.values())
+
+
 def _alike(a: Geometry, b: Geometry) -> bool:
     return (
         (a.rows, a.columns) == (b.rows, b.columns)
@@ -109,6 +117,7 @@ def _set_aside(image: Image, reason: str) -> NotAssessed:
 def _stack(images: list[Image], number: int) -> Stack:
     earliest = min(images, key=lambda image: (image.origin.acquired_is_arrival, image.origin.acquired))
     middle = images[len(images) // 2]
+    technique = mode(image.technique for image in images)
     return Stack(
         key=blake2b(f"{middle.origin.series_uid} {number}".encode(), digest_size=16).hexdigest(),
         origin=earliest.origin,
@@ -118,7 +127,7 @@ def _stack(images: list[Image], number: int) -> Stack:
         ),
         image_type=middle.image_type,
         geometry=middle.geometry,
-        technique=middle.technique,
+        technique=technique,
         channel=middle.channel,
         isocentre=middle.isocentre,
         lossy=any(image.lossy for image in images),

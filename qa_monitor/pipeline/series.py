@@ -20,8 +20,8 @@ from qa_monitor.receive.spool import Spool
 from qa_monitor.settings import Settings
 from qa_monitor.store import results
 from qa_monitor.store.database import Database, DatabaseUnavailable, Session, cause
-from qa_monitor.store.review_files import write_review_file
-from qa_monitor.store.series import has_lost_originals, series_with_originals
+from qa_monitor.store.review_files import review_path, write_review_file
+from qa_monitor.store.series import has_lost_originals, series_with_originals, stack_keys
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -78,6 +78,8 @@ class SeriesProcessor:
     def _save(self, key: str, files: tuple[Path, ...], analysis: Analysis) -> None:
         def save_unless_erased(session: Session) -> bool:
             if is_wanted := self._spool.is_unfinished(key):
+                for replaced in stack_keys(session, key):
+                    review_path(self._settings, replaced).unlink(missing_ok=True)
                 results.save_series(session, key, files, analysis.stacks, analysis.not_assessed)
             return is_wanted
 

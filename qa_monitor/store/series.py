@@ -15,6 +15,10 @@ def find_series(session: Session, key: str) -> SeriesRow | None:
     return session.scalar(select(SeriesRow).where(SeriesRow.key == key))
 
 
+def stack_keys(session: Session, key: str) -> list[str]:
+    return list(session.scalars(select(StackRow.key).join(StackRow.series).where(SeriesRow.key == key)))
+
+
 def has_lost_originals(session: Session, key: str, files: Collection[Path]) -> bool:
     """Whether the series has a result that rests on images which are no longer among its files."""
     series = find_series(session, key)

@@ -38,6 +38,14 @@ def test_slabs_that_share_their_edge_slices_are_one_stack(tmp_path):
     assert [frame.location_mm for frame in stack.frames] == list(range(0, 50, 5))
 
 
+@pytest.mark.parametrize(
+    "odd", [{"KVP": None}, {"SeriesDescription": ""}, {"FrameOfReferenceUID": "1.9"}, {"ConvolutionKernel": None}]
+)
+def test_one_image_with_a_lost_or_odd_value_splits_nothing(tmp_path, odd):
+    stack = only_stack(tmp_path, small_series(locations=[0, 5, 15], **ONE) + small_series(locations=[10], **ONE | odd))
+    assert (len(stack.frames), stack.technique.kvp, stack.technique.kernel) == (4, 120, "SOFT")
+
+
 def test_a_gap_splits_the_runs_but_not_the_stack(tmp_path):
     stack = only_stack(tmp_path, small_series(locations=[195, 0, 9.999, 190, 5.001]))
     assert stack.runs() == [range(3), range(3, 5)]
