@@ -115,46 +115,24 @@ def vma(
     # Slices are mapped side by side, and a library's own threads would only contend with those.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from qa_monitor.spectral.calibration import read_calibration
-    from qa_monitor.spectral.energies import check_energy
-    from qa_monitor.spectral.images import read_stacks
-    from qa_monitor.spectral.maps import Mapper
-    from qa_monitor.spectral.matching import describe_stack
-    from qa_monitor.spectral.vma import Request, channel_sets, write_maps
+    from qa_monitor.spectral.vma import Request, map_folder
 
     if not kev and not derived:
         raise InputError("Say what to map, such as --kev 70 or --map iodine.")
-    for energy in kev or ():
-        check_energy(energy)
-    request = Request(kev or (), derived or (), format == Format.DICOM)
-    loaded = read_calibration(calibration) if calibration else None
-    sets = channel_sets(read_stacks(path), loaded)
-    whole = [channels for channels in sets if not channels.problem]
-    made = []
-    for number, channels in enumerate(whole, 1):
-        mapper = Mapper.calibrated(loaded) if loaded else Mapper.monoenergetic(channels, basis.value)
-        folder = out if len(whole) == 1 else out / f"set-{number}"
-        with progress_bar() as progress:
-            made.append((folder, channels, write_maps(mapper, channels, request, folder, progress)))
-    problems = [channels.problem for channels in sets if channels.problem]
+    request = Request(kev or (), derived or (), format == Format.DICOM, basis.value)
+    with progress_bar() as progress:
+        made, not_mapped = map_folder(path, calibration and read_calibration(calibration), request, out, progress)
     if as_json:
-        maps = [{"folder": str(folder), "slices": len(each.slices()), "notes": notes} for folder, each, notes in made]
-        print_json({"maps": maps, "not_mapped": problems})
+        maps = [{"folder": str(each.folder), "slices": each.slices, "notes": each.notes} for each in made]
+        print_json({"maps": maps, "not_mapped": not_mapped})
         return
-    rows = [
-        [
-            str(folder),
-            str(len(each.slices())),
-            f"{each.stacks[0].origin.acquired:%Y-%m-%d %H:%M:%S}",
-            describe_stack(each.stacks[0]),
-        ]
-        for folder, each, _ in made
-    ]
-    print_table(["Maps, not for diagnosis", "Slices", "Acquired", "First channel"], rows)
-    for folder, _, notes in made:
-        for note in notes:
-            print(note if len(made) == 1 else f"{folder.name}: {note}")
-    for problem in problems:
-        print(f"Not mapped: {problem}")
+    for each in made:
+        print(
+            f"Mapped {each.slices} slices of {each.acquired:%Y-%m-%d %H:%M:%S} into {each.folder}. Not for diagnosis."
+        )
+        print(*(f"  {note}\n" for note in each.notes), sep="", end="")
+    for reason in not_mapped:
+        print(f"Not mapped: {reason}")
 
 
 def spectral_experiment(

@@ -199,7 +199,8 @@ def _encoded(image: Dataset) -> bytes:
 
 def _item(**elements: Any) -> Dataset:
     item = Dataset()
-    item.update(elements)
+    for keyword, value in elements.items():
+        setattr(item, keyword, value)
     return item
 
 

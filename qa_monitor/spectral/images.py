@@ -9,7 +9,7 @@ import numpy as np
 
 from qa_monitor.dicom.files import list_files
 from qa_monitor.dicom.limits import DamagedImageError
-from qa_monitor.dicom.model import Frame, Geometry, Stack
+from qa_monitor.dicom.model import Frame, Geometry, Plan
 from qa_monitor.dicom.pixels import read_slice
 from qa_monitor.dicom.plan import plan
 from qa_monitor.errors import InputError
@@ -31,13 +31,13 @@ class Images:
     """Names each image that could not be read. Its slice is complete nowhere."""
 
 
-def read_stacks(path: Path) -> tuple[Stack, ...]:
-    """Of a file or folder, which must hold some."""
+def read_folder(path: Path) -> Plan:
+    """It must hold some stacks."""
     found = plan(list_files([path]))
     if not found.stacks:
         reasons = "; ".join(dict.fromkeys(entry.reason for entry in found.not_assessed)) or "it is empty"
         raise InputError(f"{path} holds no CT slices in HU: {reasons}.")
-    return found.stacks
+    return found
 
 
 def read_images(slices: Sequence[Sequence[Frame]], geometry: Geometry) -> Images:
@@ -57,10 +57,11 @@ def read_images(slices: Sequence[Sequence[Frame]], geometry: Geometry) -> Images
             present[position, channel] = image.in_field
         values[position] += 1
         _mend_fields(values[position], present[position])
-    in_field = present.any(1)
+    in_field, complete = np.logical_or.reduce(present, 1), np.logical_and.reduce(present, 1)
+    # A slice that could not be read at all is not air.
     in_field[~in_field.any((1, 2))] = True
     spacing_mm = geometry.row_spacing_mm, geometry.column_spacing_mm
-    return Images(values, in_field, present.all(1), spacing_mm, tuple(damaged))
+    return Images(values, in_field, complete, spacing_mm, tuple(damaged))
 
 
 def _mend_fields(values: Floats, present: Mask) -> None:

@@ -58,5 +58,5 @@ def _shrunk(image: Floats, spacing_mm: tuple[float, float], pixels: int) -> tupl
     return _blurred(cv2.resize(image, shape[::-1].tolist(), interpolation=cv2.INTER_AREA)), (row_mm, column_mm)
 
 
-def _blurred(image: Floats) -> Floats:
-    return cv2.GaussianBlur(image, (0, 0), _BLUR_PIXELS)
+def _blurred(image: ArrayLike) -> Floats:
+    return np.asarray(cv2.GaussianBlur(np.asarray(image, np.float32), (0, 0), _BLUR_PIXELS))

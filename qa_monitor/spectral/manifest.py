@@ -1,9 +1,11 @@
 """The TOML file in which a physicist describes the calibration scans."""
 
 import difflib
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
+from unicodedata import normalize
 
 from pydantic import BaseModel, ConfigDict, Field, Strict, ValidationError, field_validator, model_validator
 from pydicom.datadict import keyword_dict
@@ -88,7 +90,10 @@ class ScanEntry(_Entry):
         return slices
 
     def folder(self, manifest_path: Path) -> Path:
-        return manifest_path.parent / Path(self.path.replace("\\", "/")).expanduser()
+        """A path may be typed as on Windows, and an accent encoded otherwise than the file system has it."""
+        typed = os.path.expanduser(self.path.replace("\\", "/"))  # noqa: PTH111 (pathlib's raises on "~x")
+        paths = [manifest_path.parent / form for form in (typed, normalize("NFC", typed), normalize("NFD", typed))]
+        return next(filter(os.path.exists, paths), paths[0])
 
     def layout(self) -> Layout:
         inserts = [

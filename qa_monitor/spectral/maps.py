@@ -84,11 +84,12 @@ def map_channels(
 
     damaged: list[str] = []
 
-    def run(start: int) -> tuple[int, int, int]:
+    def run(start: int) -> list[int]:
         maps = mapper.map(slices[start : start + batch], geometry)
         keep(start, maps)
         damaged.extend(maps.damaged)
-        return sum(maps.truncated), np.count_nonzero(maps.outside_range), np.count_nonzero(np.isnan(maps.outputs[:, 0]))
+        counted = maps.truncated, maps.outside_range, np.isnan(maps.outputs[:, 0])
+        return [int(np.count_nonzero(each)) for each in counted]
 
     with ThreadPoolExecutor(threads) as pool:
         truncated, outside, unreached = np.sum(list(pool.map(run, range(0, len(slices), batch))), axis=0).tolist()

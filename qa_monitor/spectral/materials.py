@@ -1,6 +1,6 @@
 """Materials by formula or name, and their attenuation from the Elam tables in xraydb."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping
 from functools import cache
 
@@ -43,7 +43,7 @@ TISSUES = ("air", "lung", "adipose", "muscle", "cortical bone")
 
 def mixture(parts: Mapping[str, float], density_g_cm3: float) -> Material:
     """From parts by mass of chemical formulas."""
-    mass: dict[str, float] = Counter()
+    mass: dict[str, float] = defaultdict(float)
     for formula, part in parts.items():
         for element, fraction in _fractions(formula).items():
             mass[element] += part * fraction / sum(parts.values())

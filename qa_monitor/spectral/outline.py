@@ -85,4 +85,4 @@ def whole_body(
 
 def _around_circle(contact: Mask, sigma_deg: float) -> Floats:
     thrice = np.tile(contact, (1, 3)).astype(np.float32)
-    return cv2.GaussianBlur(thrice, (0, 0), sigma_deg * _BEARINGS / 360)[0, _BEARINGS:-_BEARINGS]
+    return np.asarray(cv2.GaussianBlur(thrice, (0, 0), sigma_deg * _BEARINGS / 360)[0, _BEARINGS:-_BEARINGS])

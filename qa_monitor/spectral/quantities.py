@@ -13,8 +13,9 @@ from qa_monitor.spectral.stored import Floats
 _WATER, _CALCIUM, _IODINE = range(3)
 _ELECTRONS = np.array([0.5551, 0.4990, 0.4176], np.float32) / (0.5551 * WATER_DENSITY_G_CM3)
 """The relative electron density of 1 g/cm³ of each, from Z/A."""
-_ATOMIC_NUMBERS = np.array([7.42, 20], np.float32)
-_MAYNEORD_POWER = 2.94
+_ATOMIC_NUMBERS = np.array([7.48, 20], np.float32)
+_POWER = 3.3
+"""The one at which tissues and plastics from 50 to 100 keV give their own number back, to within 0.1."""
 _LEAST_ELECTRON_DENSITY = 0.1
 
 
@@ -42,14 +43,14 @@ def electron_density(table: EnergyTable) -> Quantity:
 
 
 def effective_atomic_number(table: EnergyTable) -> Quantity:
-    """Mayneord's (Σ fᵢ Zᵢ^2.94)^(1/2.94) over the electrons of the equivalent water and calcium. Air reads 0."""
+    """(Σ fᵢ Zᵢ^3.3)^(1/3.3) over the electrons of the equivalent water and calcium. Air reads 0."""
     electrons = _ELECTRONS[:2, None] * _densities(table, [_WATER, _CALCIUM], [50, 100])
 
     def of(outputs: Floats) -> Floats:
         total = _weighted(electrons.sum(0), outputs)
-        powers = _weighted(_ATOMIC_NUMBERS**_MAYNEORD_POWER @ electrons, outputs)
+        powers = _weighted(_ATOMIC_NUMBERS**_POWER @ electrons, outputs)
         mean = np.maximum(powers, 0) / np.maximum(total, _LEAST_ELECTRON_DENSITY)
-        return mean ** (1 / _MAYNEORD_POWER) * (total > _LEAST_ELECTRON_DENSITY)
+        return mean ** (1 / _POWER) * (total > _LEAST_ELECTRON_DENSITY)
 
     return Quantity("effective-z", Scale("Effective atomic number", "Z_EFF", step=0.01, window=(10, 10)), of)
 

@@ -43,7 +43,7 @@ class About(Stored):
 class MapWriter:
     """Half precision rounds a pixel by under 0.05 %, which is far below its noise."""
 
-    def __init__(self, folder: Path, shape: tuple[int, int, int, int]) -> None:
+    def __init__(self, folder: Path, shape: tuple[int, ...]) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self._folder = folder
         self._outputs = ArrayFile(folder / _OUTPUTS, shape, np.float16)

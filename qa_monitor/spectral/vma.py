@@ -1,8 +1,8 @@
 """Maps from files, for the `vma` command."""
 
-import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,10 +13,14 @@ from qa_monitor.dicom.derived import Source
 from qa_monitor.dicom.headers import read_header
 from qa_monitor.dicom.model import Stack
 from qa_monitor.errors import InputError
+from qa_monitor.progress import Report
 from qa_monitor.spectral import quantities
 from qa_monitor.spectral.calibration import Calibration
+from qa_monitor.spectral.energies import check_energy
+from qa_monitor.spectral.images import read_folder
 from qa_monitor.spectral.maps import Mapper, Maps, map_channels
 from qa_monitor.spectral.matching import describe_stack
+from qa_monitor.spectral.methods.monoenergetic import Basis
 from qa_monitor.spectral.output import DicomWriter, NpyWriter
 from qa_monitor.spectral.pairing import ChannelSet, pair, pair_monoenergetic
 
@@ -29,9 +33,37 @@ class Request:
     derived: Sequence[str]
     """Keys of `quantities.DERIVED`."""
     as_dicom: bool
+    basis: Basis
 
 
-def channel_sets(stacks: Sequence[Stack], calibration: Calibration | None) -> list[ChannelSet]:
+@dataclass(frozen=True)
+class Made:
+    folder: Path
+    acquired: datetime
+    slices: int
+    notes: list[str]
+
+
+def map_folder(
+    path: Path, calibration: Calibration | None, request: Request, out: Path, progress: Report
+) -> tuple[list[Made], list[str]]:
+    """What was made, and why the rest was not. Of several acquisitions each gets a folder, in the order of time."""
+    for kev in request.kev:
+        check_energy(kev)
+    found = read_folder(path)
+    sets = _channel_sets(found.stacks, calibration)
+    whole, made = [channels for channels in sets if not channels.problem], []
+    for number, channels in enumerate(whole, 1):
+        mapper = Mapper.calibrated(calibration) if calibration else Mapper.monoenergetic(channels, request.basis)
+        folder = out if len(whole) == 1 else out / f"set-{number}"
+        notes = _write_maps(mapper, channels, request, folder, progress)
+        made.append(Made(folder, channels.stacks[0].origin.acquired, len(channels.slices()), notes))
+    series_uids = {stack.origin.series_uid for channels in whole for stack in channels.stacks}
+    set_aside = [entry.reason for entry in found.not_assessed if entry.series_uid in series_uids]
+    return made, [channels.problem for channels in sets if channels.problem] + set_aside
+
+
+def _channel_sets(stacks: Sequence[Stack], calibration: Calibration | None) -> list[ChannelSet]:
     """Raises where nothing can be mapped."""
     sets = pair(calibration.setup, stacks) if calibration else pair_monoenergetic(stacks)
     if any(not channels.problem for channels in sets):
@@ -50,9 +82,7 @@ def channel_sets(stacks: Sequence[Stack], calibration: Calibration | None) -> li
     )
 
 
-def write_maps(
-    mapper: Mapper, channels: ChannelSet, request: Request, folder: Path, progress: Callable[[str, int, int], None]
-) -> list[str]:
+def _write_maps(mapper: Mapper, channels: ChannelSet, request: Request, folder: Path, progress: Report) -> list[str]:
     """Gives the notes on the maps. They replace earlier ones of the same names, but only once they are whole."""
     wanted = [quantities.attenuation(mapper.table, kev) for kev in dict.fromkeys(request.kev)]
     wanted += [quantities.DERIVED[name](mapper.table) for name in dict.fromkeys(request.derived)]
@@ -73,7 +103,7 @@ def write_maps(
                 for _ in maps.outputs:
                     progress("Mapping", next(done), len(source.slices))
 
-            notes = map_channels(mapper, channels, keep, min(os.cpu_count() or 1, _MOST_THREADS))
+            notes = map_channels(mapper, channels, keep, min(cv2.getNumberOfCPUs(), _MOST_THREADS))
             for made in Path(scratch).iterdir():
                 _put_in_place(made, folder / made.name)
     except OSError as error:

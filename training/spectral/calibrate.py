@@ -1,6 +1,6 @@
 """From a manifest to a calibration."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from qa_monitor import __version__
 from qa_monitor.errors import InputError
+from qa_monitor.progress import Report, unreported
 from qa_monitor.spectral.calibrated_range import CalibratedRange
 from qa_monitor.spectral.calibration import Calibration, InsertFit, Model
 from qa_monitor.spectral.checks import error_percent
@@ -17,9 +18,7 @@ from qa_monitor.spectral.materials import attenuation_per_cm, named
 from qa_monitor.training.spectral.fit_emdm import PolynomialFitter
 from qa_monitor.training.spectral.fit_fcnn import NetworkFitter, Training
 from qa_monitor.training.spectral.fit_spectra import SpectraFitter
-from qa_monitor.training.spectral.scans import Sample, Scan, load_scan, samples_of
-
-Progress = Callable[[str, int, int], None]
+from qa_monitor.training.spectral.scans import Sample, Scan, load_scans, samples_of
 
 FOLDS = {"spectra": 8, "emdm": 8, "fcnn": 4}
 """By method, the further fits that each leave some materials out."""
@@ -33,16 +32,12 @@ class Fitter(Protocol):
 
 
 def calibrate(
-    path: Path, method: str = "spectra", training: Training | None = None, progress: Progress = lambda *_: None
+    path: Path, method: str = "spectra", training: Training | None = None, progress: Report = unreported
 ) -> tuple[Calibration, list[Scan]]:
     manifest = read_manifest(path)
     if len(manifest.channel) < 2:
         raise InputError(f"In {path}: a calibration needs at least two [[channel]] entries.")
-    scans, setup = [], None
-    for number in range(len(manifest.scan)):
-        progress("Finding the inserts", number, len(manifest.scan))
-        scan, setup = load_scan(manifest, path, number, setup)
-        scans.append(scan)
+    scans, setup = load_scans(manifest, path, progress)
     samples, energies_kev = samples_of(scans), sorted(set(manifest.energies_kev))
     folds = _folds(samples, FOLDS[method], path)
 
@@ -54,7 +49,7 @@ def calibrate(
         fitter = (SpectraFitter if method == "spectra" else PolynomialFitter)(scans, samples, energies_kev)
     model = fitter.fit(samples)
     fitted = _errors(model, fitter.table, energies_kev, scans, samples)
-    left_out = {}
+    left_out: dict[Sample, tuple[float, ...]] = {}
     for done, fold in enumerate(folds, 1):
         progress("Fitting again with inserts left out", done, len(folds) + 1)
         without = fitter.fit([sample for sample in samples if sample not in fold])
@@ -66,7 +61,7 @@ def calibrate(
         scanned=min(stack.origin.acquired for scan in scans for stack in scan.stacks),
         made_by=f"QA Monitor {__version__}",
         setup=setup,
-        energies_kev=energies_kev,
+        energies_kev=tuple(energies_kev),
         model=model,
         table=fitter.table,
         range=CalibratedRange.around(readings),

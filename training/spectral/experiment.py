@@ -11,16 +11,17 @@ import numpy as np
 
 from qa_monitor import spectral
 from qa_monitor.errors import InputError
+from qa_monitor.progress import Report
 from qa_monitor.spectral.calibration import Calibration
 from qa_monitor.spectral.checks import error_percent
-from qa_monitor.spectral.images import read_stacks
+from qa_monitor.spectral.images import read_folder
 from qa_monitor.spectral.manifest import read_manifest
 from qa_monitor.spectral.maps import Mapper
 from qa_monitor.spectral.materials import attenuation_per_cm
 from qa_monitor.spectral.pairing import pair
 from qa_monitor.spectral.phantom import Layout, Pose, place
 from qa_monitor.spectral.quantities import attenuation
-from qa_monitor.training.spectral.calibrate import Progress, calibrate
+from qa_monitor.training.spectral.calibrate import calibrate
 from qa_monitor.training.spectral.picture import picture_png
 from qa_monitor.training.spectral.simulator import Channel, Scanner, scan, write_scan
 
@@ -54,7 +55,7 @@ class Score:
     mse: float
 
 
-def run_experiment(name: str, methods: Sequence[str], folder: Path, progress: Progress) -> dict[str, Score]:
+def run_experiment(name: str, methods: Sequence[str], folder: Path, progress: Report) -> dict[str, Score]:
     scanner, manifest = SCANNERS[name], folder / "calibration.toml"
     source = TEMPLATE if name == "dual-source" else PHANTOMS / f"{name}.toml"
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
@@ -80,7 +81,7 @@ def run_experiment(name: str, methods: Sequence[str], folder: Path, progress: Pr
 
 
 def score(calibration: Calibration, folder: Path, layout: Layout, pose: Pose) -> Score:
-    (channels,) = pair(calibration.setup, read_stacks(folder))
+    (channels,) = pair(calibration.setup, read_folder(folder).stacks)
     geometry = channels.stacks[0].geometry
     outputs = Mapper.calibrated(calibration).map(channels.slices(), geometry).outputs
     placed = place(layout, pose, outputs.shape[2:], (geometry.row_spacing_mm, geometry.column_spacing_mm))

@@ -21,6 +21,8 @@ from qa_monitor.training.spectral.zones import KEV, Doubles, Zones, zones_of
 UNITS = 12
 _RIDGES = (1e3, 1e-1, 1e-2, 1e-3, 1e-4, 1e-5)
 """The first switches the hidden layer off."""
+_WEAKEST_RIDGE_BEYOND_TWO = 1e-2
+"""From three channels up the linear path is nearly exact, and a few dilution series leave most directions untried."""
 _TISSUE_WEIGHT = 0.3
 _MOST_OUTPUTS = 6
 _TABLE_TOLERANCE = 1e-4
@@ -65,7 +67,7 @@ class SpectraFitter:
         The tissues, as the learned spectra would read them, keep the map right where no insert lies.
         """
         water = _reading(beam, named("water"))
-        network = Network(water=water, folds=_folds(np.stack([p.mean(1) for p in pixels]), water), readout=[])
+        network = Network(water=water, folds=_folds(np.stack([p.mean(1) for p in pixels]), water), readout=np.empty(0))
         features = np.stack([network.features(each).mean(1, dtype=float) for each in pixels])
         truth = np.stack([attenuation_per_cm(material, self.energies_kev) for material in materials])
         sizes = np.maximum(truth, attenuation_per_cm(named("water"), self.energies_kev) / 2)
@@ -82,9 +84,10 @@ class SpectraFitter:
             hat = features @ solver(ridge)
             return float((np.abs(hat @ truth - truth) / sizes / (1 - hat.diagonal()[:, None]))[: -len(TISSUES)].mean())
 
+        ridges = [ridge for ridge in _RIDGES if len(water) == 2 or ridge >= _WEAKEST_RIDGE_BEYOND_TWO]
         outputs = _outputs(self.table, materials)
         return network.model_copy(
-            update={"readout": (solver(min(_RIDGES, key=left_out_error)) @ outputs).T.astype("f4")}
+            update={"readout": (solver(min(ridges, key=left_out_error)) @ outputs).T.astype("f4")}
         )
 
     def _check(self, residuals: Sequence[Floats], beam: Beam) -> None:

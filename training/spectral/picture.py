@@ -28,7 +28,7 @@ def _tile(number: int, scan: Scan) -> NDArray[np.uint8]:
     rows, columns = np.rint(sides_mm / sides_mm.max() * _SIDE).astype(int).tolist()
 
     def resized(image: NDArray[np.generic]) -> NDArray[np.float32]:
-        return cv2.resize(image.astype(np.float32), (columns, rows))
+        return np.asarray(cv2.resize(image.astype(np.float32), (columns, rows)), np.float32)
 
     tile = np.zeros((_SIDE, _SIDE, 3), np.uint8)
     tile[:rows, :columns] = np.interp(resized(scan.mean.mean(0)), _WINDOW, (0, 200))[..., None]

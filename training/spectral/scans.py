@@ -10,8 +10,9 @@ import numpy as np
 
 from qa_monitor.dicom.model import Frame, Stack
 from qa_monitor.errors import InputError
+from qa_monitor.progress import Report
 from qa_monitor.spectral.checks import attenuation_yardstick, unevenness
-from qa_monitor.spectral.images import Images, read_images, read_stacks
+from qa_monitor.spectral.images import Images, read_folder, read_images
 from qa_monitor.spectral.locate import LARGEST_TURN_DEG, refined_pose, rough_pose
 from qa_monitor.spectral.manifest import Manifest, ScanEntry
 from qa_monitor.spectral.matching import Match, Setup, describe_match, describe_stack, is_match
@@ -84,19 +85,23 @@ def body_radius_mm(scans: Sequence[Scan]) -> float:
     return max(float(np.hypot(*i.centre_mm)) + max(i.radii_mm) for scan in scans for i in scan.layout.inserts)
 
 
-def load_scan(manifest: Manifest, path: Path, number: int, setup: Setup | None) -> tuple[Scan, Setup]:
+def load_scans(manifest: Manifest, path: Path, progress: Report) -> tuple[list[Scan], Setup]:
     """The first scan sets the scanner and settings, which the others must share."""
-    entry = manifest.scan[number]
-    try:
-        stacks = read_stacks(entry.folder(path))
-        setup = setup or _setup_from(stacks, [channel.match for channel in manifest.channel])
-        channels = _only_set(setup, stacks)
-        images = read_images(_chosen_slices(channels.slices(), entry), channels.stacks[0].geometry)
-        if images.damaged:
-            raise InputError(images.damaged[0])
-        return _located(entry.layout(), channels.stacks, images), setup
-    except InputError as error:
-        raise InputError(f'In {path}, scan {number + 1} "{entry.path}": {error}') from None
+    scans: list[Scan] = []
+    for number, entry in enumerate(manifest.scan):
+        progress("Finding the inserts", number, len(manifest.scan))
+        try:
+            stacks = read_folder(entry.folder(path)).stacks
+            if not scans:
+                setup = _setup_from(stacks, [channel.match for channel in manifest.channel])
+            channels = _only_set(setup, stacks)
+            images = read_images(_chosen_slices(channels.slices(), entry), channels.stacks[0].geometry)
+            if images.damaged:
+                raise InputError(images.damaged[0])
+            scans.append(_located(entry.layout(), channels.stacks, images))
+        except InputError as error:
+            raise InputError(f'In {path}, scan {number + 1} "{entry.path}": {error}') from None
+    return scans, setup
 
 
 def _setup_from(stacks: Sequence[Stack], matches: Sequence[Match]) -> Setup:
@@ -144,7 +149,9 @@ def _located(layout: Layout, stacks: tuple[Stack, ...], images: Images) -> Scan:
     pose = refined_pose(image, spacing_mm, layout, rough_pose(image, spacing_mm, layout, values)[0])
     placement = place(layout, pose, image.shape, spacing_mm)
     interiors = {index: mask & images.complete.all(0) for index, mask in placement.interiors().items()}
-    for index, (insert, share) in enumerate(zip(layout.inserts, placement.shares(), strict=True)):
+    # The body comes last, since any insert that is out of place makes it uneven too.
+    for index, share in reversed(list(enumerate(placement.shares()))):
+        insert = layout.inserts[index]
         name = f'insert {index + 1} "{insert.name}"'
         if not share.any() or (index in interiors and not interiors[index].any()):
             raise InputError(f"{name} lies outside the field or wholly under later inserts.")

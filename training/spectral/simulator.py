@@ -53,12 +53,13 @@ def scan(scanner: Scanner, layout: Layout, pose: Pose, slices: int, seed: int) -
     size, rng = scanner.pixels, np.random.default_rng(seed)
     volume = astra.create_vol_geom(size, size)
     geometry = astra.create_proj_geom("parallel", 1, size, np.linspace(0, np.pi, round(1.4 * size), endpoint=False))
-    projector = astra.create_projector("linear", geometry, volume)
+    # The quicker kind would leave a moiré in the reconstruction.
+    projectors = [astra.create_projector(kind, geometry, volume) for kind in ("linear", "strip")]
     try:
-        operator = astra.OpTomo(projector)
+        forward, backward = map(astra.OpTomo, projectors)
         shares = place(layout, pose, (size, size), (scanner.pixel_mm, scanner.pixel_mm)).shares()
         # The focal spot blurs a little, which keeps the edges from aliasing.
-        lengths_cm = np.stack([operator.FP(cv2.GaussianBlur(share, (0, 0), 0.5)) for share in shares], -1)
+        lengths_cm = np.stack([forward.FP(cv2.GaussianBlur(share, (0, 0), 0.5)) for share in shares], -1)
         lengths_cm *= scanner.pixel_mm / 10
         images = np.empty((len(scanner.channels), slices, size, size), np.float32)
         for number, channel in enumerate(scanner.channels):
@@ -70,9 +71,9 @@ def scan(scanner: Scanner, layout: Layout, pose: Pose, slices: int, seed: int) -
             for image in images[number]:
                 readings = -np.log(np.maximum(rng.poisson(counts), 0.5) / scanner.photons) * (gains + gains[::-1]) / 2
                 rays = (as_water_cm(readings) * 10 / scanner.pixel_mm).astype(np.float32)
-                image[:] = 1000 * operator.reconstruct("FBP", rays) - 1000
+                image[:] = 1000 * backward.reconstruct("FBP", rays) - 1000
     finally:
-        astra.projector.delete(projector)
+        astra.projector.delete(projectors)
     images[..., np.hypot(*(np.indices((size, size)) - (size - 1) / 2)) > size / 2] = -1000
     return images
 

@@ -79,5 +79,5 @@ def zones_of(scan: Scan, samples: Sequence[Sample], others: tuple[Floats, Floats
 
 def _air_between(scan: Scan) -> Mask:
     """The air around a phantom is left out: it says little, and real scanners clip it."""
-    hull = cv2.convexHull(cv2.findNonZero((scan.placement.reach < 1).any(0).view(np.uint8)))
+    hull = cv2.convexHull(cv2.findNonZero(np.asarray(scan.placement.reach.min(0) < 1, np.uint8)))
     return scan.air & cv2.fillConvexPoly(np.zeros(scan.air.shape, np.uint8), hull, 1).view(bool)

@@ -1,0 +1,204 @@
+import json
+import zipfile
+from datetime import datetime, timedelta
+from io import BytesIO
+
+import numpy as np
+import pytest
+from pydicom import dcmread
+from sqlalchemy import select
+from typer.testing import CliRunner
+
+from qa_monitor.cli import app
+from qa_monitor.clock import utc_now
+from qa_monitor.dashboard.spectral_files import open_maps
+from qa_monitor.pipeline.erase import erase_study
+from qa_monitor.pipeline.spectral_retention import expire_maps
+from qa_monitor.receive.spool import Spool
+from qa_monitor.spectral.quantities import attenuation
+from qa_monitor.store import calibrations
+from qa_monitor.store.events import add_event
+from qa_monitor.store.spectral_scans import phantom_scans, recent_scans
+from qa_monitor.store.tables.alerts import EventKind
+from qa_monitor.store.tables.exams import SeriesRow
+from qa_monitor.store.tables.spectral import SpectralScanRow
+from qa_monitor.surveillance.alerts import evaluate, open_alerts
+from qa_monitor.surveillance.spectral_drift import drifting_spectra
+from tests.pipeline.site import take
+from tests.spectral import bench
+
+DAY = timedelta(1)
+
+
+@pytest.fixture
+def site(settings, db, calibrated):
+    with db.write() as session:
+        calibrations.register_calibration(session, calibrated.calibration)
+    return settings, db
+
+
+def scans(db):
+    with db.read() as session:
+        return recent_scans(session)
+
+
+def outcomes(db):
+    return [(scan.status, scan.slices) for scan in scans(db)]
+
+
+def folders(root):
+    return list(root.glob("*/*"))
+
+
+def both(hu, *shared):
+    low, high = bench.channels(hu, *shared)
+    return low + high
+
+
+def test_channels_pair_as_they_come_and_a_late_image_is_mapped_too(settings, any_db, calibrated):
+    with any_db.write() as session:
+        calibrations.register_calibration(session, calibrated.calibration)
+    low, high = bench.channels(calibrated.patient_hu)
+    take(settings, any_db, high[:2])
+    assert [(scan.status, scan.notes) for scan in scans(any_db)] == [("refused", ["Channel 1 (KVP = 80) is missing."])]
+    take(settings, any_db, low)
+    assert outcomes(any_db) == [("done", 2)]
+    take(settings, any_db, high[2:])
+    (scan,) = scans(any_db)
+    assert (scan.slices, scan.phantom, len(folders(settings.maps_dir))) == (3, "", 1)
+
+    is_whole, stored = open_maps(settings, scan)
+    errors = bench.errors_percent(calibrated.calibration, stored.slice(2), calibrated.patient, 70)
+    assert is_whole
+    assert max(errors.values()) < 0.4
+    with zipfile.ZipFile(BytesIO(b"".join(stored.dicom_zip(attenuation(stored.about.table, 70))))) as archive:
+        image = dcmread(archive.open("70keV/00003.dcm"))
+    assert (image.StudyInstanceUID, image.ImagePositionPatient) == (
+        low[2].StudyInstanceUID,
+        low[2].ImagePositionPatient,
+    )
+    assert (image.PatientName, image.PatientID) == ("", "")
+
+    erase_study(any_db, settings, low[0].StudyInstanceUID)
+    assert scans(any_db) == folders(settings.maps_dir) == folders(settings.previews_dir) == []
+
+
+def test_a_map_is_made_once_and_outlasts_one_of_its_channels(site, calibrated):
+    settings, db = site
+    low, high = bench.channels(calibrated.patient_hu[:, :1], shared := bench.study())
+    low_key = take(*site, low)
+    take(*site, high)
+    (first,) = scans(db)
+    take(*site, bench.series(calibrated.patient_hu[0, :1], shared, KVP=120, AcquisitionNumber=2))
+    with db.write() as session:
+        session.scalar(select(SeriesRow).where(SeriesRow.key == low_key)).originals_gone = True
+    Spool.of(settings).remove(low_key)
+    take(*site, bench.series(calibrated.patient_hu[0, :1], shared, KVP=120, AcquisitionNumber=3))
+    assert [(scan.id, scan.maps_from) for scan in scans(db)] == [(first.id, first.maps_from)]
+
+
+def test_channels_in_one_series_are_mapped(site, calibrated):
+    low, high = bench.channels(calibrated.patient_hu[:, :2], one_series=True)
+    take(*site, low + high)
+    assert outcomes(site[1]) == [("done", 2)]
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"), [({"ConvolutionKernel": "BONE"}, "kernel BONE"), ({"DeviceSerialNumber": "2"}, "is from")]
+)
+def test_other_settings_are_refused_with_the_reason(site, calibrated, change, reason):
+    take(*site, both(calibrated.patient_hu[:, :1], bench.study(**change)))
+    (scan,) = scans(site[1])
+    assert (scan.status, reason in scan.notes[0], folders(site[0].maps_dir)) == ("refused", True, [])
+
+
+def test_a_tube_change_makes_the_calibration_stale(site, calibrated):
+    settings, db = site
+    take(*site, both(calibrated.patient_hu[:, :1]))
+    with db.write() as session:
+        add_event(session, scans(db)[0].exam.scanner_id, EventKind.TUBE_CHANGE, bench.CALIBRATED + DAY, "", "")
+    take(*site, both(calibrated.patient_hu[:, :1], bench.study(bench.CALIBRATED + 2 * DAY)))
+    assert scans(db)[0].notes == ["The calibration is stale: the tube was changed on 2026-01-06."]
+    listed = CliRunner().invoke(app, ["calibrations", "list", "--json", "--data-dir", str(settings.data_dir)])
+    assert [each["state"] for each in json.loads(listed.stdout)] == ["stale"]
+
+
+def test_commands_add_replace_and_retire_a_calibration(settings, db, calibrated):
+    def run(*arguments):
+        options = ["--data-dir", str(settings.data_dir)]
+        return CliRunner().invoke(app, ["calibrations", *map(str, arguments), *options], catch_exceptions=False).stdout
+
+    for _ in range(2):
+        run("add", calibrated.folder / "calibration.json")
+    assert [each["state"] for each in json.loads(run("list", "--json"))] == ["in use", "retired"]
+    run("retire", 2)
+    take(settings, db, both(calibrated.patient_hu[:, :1]))
+    assert scans(db) == []
+
+
+def test_the_phantom_is_recognised_wherever_it_lies_and_its_drift_raises_an_alert(site, calibrated, tmp_path):
+    settings, db = site
+    hu = bench.simulate(tmp_path / "again", bench.phantom(90), pose=bench.MISPLACED)
+    drifted = hu + np.array([0.012, 0])[:, None, None, None] * (hu + 1000)
+    now = bench.CALIBRATED + 9 * DAY
+
+    def conditions(pixels, day):
+        take(*site, both(pixels, bench.study(bench.CALIBRATED + day * DAY)))
+        with db.read() as session:
+            return list(drifting_spectra(session, settings, now))
+
+    assert conditions(hu, 1) == []
+    assert (scans(db)[0].phantom, scans(db)[0].passed) == ("Bench: small", True)
+    conditions(drifted, 2)
+    (condition,) = conditions(drifted, 3)
+    assert (condition.since, len(condition.exam_ids)) == (bench.CALIBRATED + 2 * DAY, 2)
+    assert "at 40 keV" in condition.message
+    evaluate(db, settings, now.replace(tzinfo=settings.time_zone))
+    with db.read() as session:
+        assert "spectral_drift" in [alert.kind for alert in open_alerts(session)]
+    assert conditions(hu, 4) == []
+
+
+def test_a_vendors_own_images_are_mapped_and_checked_with_no_calibration(settings, db, calibrated):
+    manifest = str(calibrated.folder / "calibration.toml")
+    CliRunner().invoke(app, ["calibrations", "add-phantom", manifest, "--data-dir", str(settings.data_dir)])
+    inserts, shared = bench.phantom(90), bench.study()
+    low, high = (bench.true_hu(inserts, kev, bench.MISPLACED) for kev in (50, 100))
+    iodine_mg_ml = (low - high) / 44.4 * 0.8
+    images = [
+        *bench.series([low], shared, SeriesDescription="MonoE 50keV[HU]"),
+        *bench.series([high], shared, SeriesDescription="MonoE 100keV[HU]"),
+        *bench.series([100 * iodine_mg_ml], shared, SeriesDescription="Iodine", RescaleType="MGML", RescaleSlope=0.01),
+        *bench.series([bench.true_hu(calibrated.patient, 70)], bench.study(), SeriesDescription="MonoE 70keV[HU]"),
+    ]
+    take(settings, db, images)
+    assert [(scan.kind, scan.status) for scan in scans(db)] == [("monoenergetic", "done")]
+    with db.read() as session:
+        checked = {scan.readings[0].kev: scan for scan in phantom_scans(session, datetime.min)}
+        assert {kev: scan.passed for kev, scan in checked.items()} == {50: True, 100: True, None: False}
+        assert max(abs(reading.error) for reading in checked[50].readings) < 0.1
+        assert [reading.insert for reading in checked[None].readings if not reading.passed] == ["I 7", "I 15"]
+        (condition,) = drifting_spectra(session, settings, bench.CALIBRATED)
+    assert "I 15, reads 1" in condition.message
+
+
+def test_maps_expire_by_age_and_size_and_previews_outlast_them(site, calibrated):
+    settings, db = site
+    for day in range(4):
+        take(*site, both(calibrated.patient_hu[:, :1], bench.study(bench.CALIBRATED + day * DAY)))
+    with db.write() as session:
+        held, ancient, old, _ = rows = session.scalars(select(SpectralScanRow).order_by(SpectralScanRow.acquired)).all()
+        held.exam.on_hold = True
+        for row, days in ((held, 400), (ancient, 400), (old, 8)):
+            row.maps_from = row.preview_from = utc_now() - days * DAY
+
+    def kept():
+        found = [open_maps(settings, scan) for scan in scans(db)[::-1]]
+        return ["maps" if is_whole else stored and "preview" for is_whole, stored in found]
+
+    expire_maps(db, settings)
+    assert kept() == ["maps", None, "preview", "maps"]
+    expire_maps(db, settings.model_copy(update={"maps_gb": 1.5e-9 * rows[0].map_bytes}))
+    assert kept() == ["maps", None, "preview", "preview"]
+    preview = open_maps(settings, scans(db)[0])[1]
+    assert max(bench.errors_percent(calibrated.calibration, preview.slice(0), calibrated.patient, 70).values()) < 0.4
