@@ -85,7 +85,12 @@ def chart(drawing: Any, link: Callable[[dict[str, Any]], str] | None = None) -> 
         for layer in drawing.layer:
             if layer.data is alt.Undefined and layer.encoding["tooltip"] is not alt.Undefined:
                 layer.encoding["href"] = alt.Href("href:N")
-    st.altair_chart(drawing.configure(axis={"labelFlush": False}, legend={"gradientLength": 70}), width="stretch")
+    st.altair_chart(
+        drawing.configure(
+            axis={"labelFlush": False}, axisTemporal={"labelSeparation": 14}, legend={"gradientLength": 70}
+        ),
+        width="stretch",
+    )
 
 
 @contextmanager
@@ -99,7 +104,7 @@ def mistakes() -> Iterator[None]:
 
 def row() -> DeltaGenerator:
     """One item of a list, with its buttons beside it."""
-    return st.container(border=True, horizontal=True, vertical_alignment="center")
+    return st.container(border=True, horizontal=True, wrap=False, vertical_alignment="center")
 
 
 def popover(label: str, key: str, icon: str | None = None) -> DeltaGenerator:

@@ -11,7 +11,7 @@ from qa_monitor.errors import InputError
 
 T = TypeVar("T")
 
-EARLIEST, LATEST = date(1970, 1, 1), date(2200, 1, 1)
+EARLIEST, LATEST = date(1900, 1, 1), date(2200, 1, 1)
 
 
 def to(page: str, **query: object) -> str:

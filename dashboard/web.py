@@ -3,6 +3,7 @@
 from functools import partial
 
 from fastapi import FastAPI
+from starlette.responses import RedirectResponse
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Lifespan
 
@@ -30,6 +31,8 @@ def web_app(site: Site, pages: ASGIApp, lifespan: Lifespan[FastAPI] | None = Non
     def health() -> dict[str, object]:
         return {"status": "ok", "version": __version__, "login": has_login(site)}
 
+    # Streamlit knows its first page by no name.
+    app.add_route("/overview", lambda _: RedirectResponse("/"))
     app.add_route("/metrics", partial(metrics, site))
     app.add_route("/images/{stack_id:int}", partial(images.review_images, site))
     app.add_route("/downloads/maps/{scan_id:int}", partial(spectral_files.dicom_download, site))

@@ -59,17 +59,20 @@ def _totals(selection: Selection, row: Prevalence) -> None:
 
 def _class_row(selection: Selection, row: Prevalence) -> dict[str, object]:
     flagged = filters.exams_of(selection, artefact=row.target)
+    reviewed = filters.exams_of(selection, only=Outcome.REVIEWED)
     return {
         "Class": ui.link(row.target.label, url.here("prevalence", artefact=row.target)),
         "Flag rate": ui.link(words.estimate(row.flag_rate, "not assessed"), flagged),
-        "Prevalence": words.estimate(row.corrected, "not estimated"),
+        "Prevalence": ui.link(words.estimate(row.corrected, "not estimated"), reviewed),
     }
 
 
 def _over_time(selection: Selection, target: Target, period: Period) -> None:
     with frame.read() as session:
         chart = control_chart(session, selection, target, period)
-    ui.heading(f"{target.label}, by {period}", "The band holds what chance explains. Dashed lines are service events.")
+    ui.heading(
+        f"{target.label}, by {period}", "The band holds what chance explains. Dashed: service events and new models."
+    )
     if chart.points:
         ui.chart(
             charts.control_chart(chart).properties(height=350),

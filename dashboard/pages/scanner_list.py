@@ -36,15 +36,9 @@ def show() -> None:
 def _scanner(scanner: ScannerRow, last_exam: ExamRow | None) -> None:
     with ui.row():
         last = last_exam and ui.link(words.ago(last_exam.acquired), url.to("exams", exam=last_exam.id))
-        headers = f"{scanner.label}, station {scanner.station}" if scanner.serial and scanner.station else scanner.label
-        ui.facts(
-            {
-                "Name": scanner.name,
-                "State": ui.badge(*_STATES[scanner.state]),
-                "Last exam": last,
-                "In its headers": headers,
-            }
-        )
+        facts = {"Name": scanner.name, "State": ui.badge(*_STATES[scanner.state]), "Last exam": last}
+        headers = {"Station": scanner.station, "In its headers": scanner.label if scanner.label != scanner.name else ""}
+        ui.facts(facts | {name: text for name, text in headers.items() if text})
         with st.container(horizontal=True, width="content"):
             for label, state in (("Confirm", ScannerState.CONFIRMED), ("Ignore", ScannerState.IGNORED)):
                 if scanner.state != state and st.button(label, key=f"{state}-{scanner.id}"):

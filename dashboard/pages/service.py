@@ -70,5 +70,5 @@ def _decide(event: EventRow) -> None:
 
 
 def _change_row(change: Change) -> dict[str, object]:
-    verdict = ui.badge(change.verdict, "warn") if change.verdict in ("Higher", "Lower") else ui.quiet(change.verdict)
+    verdict = ui.badge(change.verdict, "info") if change.verdict in ("Higher", "Lower") else ui.quiet(change.verdict)
     return {"What": change.what, "Before": change.before, "After": change.after, "Verdict": verdict}

@@ -1,7 +1,14 @@
 import pytest
+from sqlalchemy import URL
 from starlette.websockets import WebSocketDisconnect
 
-from qa_monitor.store import accounts
+from qa_monitor.dashboard import frame
+from qa_monitor.dashboard.access.visitors import Visitor
+from qa_monitor.dashboard.site import Site
+from qa_monitor.errors import InputError
+from qa_monitor.store import accounts, audit
+from qa_monitor.store.database import Database
+from qa_monitor.store.roles import Role
 from tests.dashboard.web import add_users, client_of, log_in
 
 WEBSOCKET = "ws://localhost:8501/_stcore/stream"
@@ -89,3 +96,21 @@ def test_browsers_are_told_to_keep_and_fetch_nothing(settings, db):
     headers = client_of(settings, db).get("/").headers
     assert headers["Cache-Control"] == "no-store"
     assert headers["Content-Security-Policy"].startswith("default-src 'self'")
+
+
+def test_a_database_that_is_down_opens_nothing(settings, tmp_path):
+    client = client_of(settings, Database(URL.create("sqlite", database=str(tmp_path / "gone" / "site.sqlite"))))
+    assert {client.get(path).status_code for path in ("/", "/api/exams", "/login", "/health")} == {503}
+
+
+def test_a_change_needs_its_role_and_is_logged_only_if_it_is_made(settings, db, monkeypatch):
+    monkeypatch.setattr(frame, "site", lambda: Site(settings, db))
+    monkeypatch.setattr(frame, "visitor", lambda: Visitor("kim", Role.REVIEWER))
+    with pytest.raises(InputError, match="administrator role"), frame.change(Role.ADMINISTRATOR, "too much") as session:
+        accounts.add_token(session, "not allowed")
+    with pytest.raises(InputError, match="needs a name"), frame.change(Role.REVIEWER, "a mistake") as session:
+        accounts.add_token(session, "")
+    frame.record(Role.REVIEWER, "allowed")
+    with db.read() as session:
+        assert [(entry.who, entry.action) for entry in audit.entries(session)] == [("kim", "allowed")]
+        assert not accounts.tokens(session)
