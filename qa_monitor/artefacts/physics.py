@@ -124,6 +124,7 @@ def _water_phantom(slices: Sequence[SliceSurvey], grid: PolarGrid, ring: Finding
         uniformity_hu=float(abs(edges_over_centre_hu).max()),
         ring_hu=ring.severity_hu or 0.0,
         diameter_mm=median(water.diameter_mm for water in waters),
+        share=len(waters) / len(slices),
     )
 
 

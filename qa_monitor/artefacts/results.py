@@ -62,6 +62,8 @@ class WaterPhantom:
     uniformity_hu: float
     ring_hu: float
     diameter_mm: float
+    share: float = 1
+    """Of the phantom's slices, those that hold water alone."""
 
 
 @dataclass(frozen=True)

@@ -67,7 +67,7 @@ def ring_finding(slices: Sequence[SliceRings], indices: Sequence[int], grid: Pol
     """
     strength = np.array([rings.strength for rings in slices], np.float32)
     count = len(slices)
-    by_radius = strength.max(axis=0) - 0.2 * math.log(count)
+    by_radius = strength.max(axis=0) - 0.3 * math.log(count)
     if count >= 3:
         steady = np.sort(strength, axis=0)[-max(math.ceil(count / 4), 3)]
         by_radius = np.maximum(by_radius, steady + FLAG_AT - _STEADY_AT)

@@ -4,7 +4,7 @@ import logging
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import cycle
 
 import numpy as np
@@ -21,6 +21,7 @@ from qa_monitor.settings import Settings
 
 log = logging.getLogger(__name__)
 
+_PHANTOM_TIME = timedelta(hours=7)
 _SLICES, _SPECTRAL_SLICES = 6, 3
 _QUICK_EXAMS, _QUICK_SECONDS, _USUAL_SECONDS = 8, 5, 300
 """A few come at once, to be seen arriving. The rest come slowly enough not to swamp the history."""
@@ -68,20 +69,20 @@ def _push_until(stop: threading.Event, settings: Settings, port: int) -> None:
 
 
 def _exams(settings: Settings, rng: np.random.Generator) -> Iterator[list[Dataset]]:
-    """Each is made when it is asked for. The history holds the first day's water phantoms."""
+    """Each is made when it is asked for. Water phantoms come once a morning, and the history has those up to now."""
 
     def now() -> datetime:
         return wall_clock(utc_now(), settings.time_zone)
 
-    day = now().date()
+    day = (now() - _PHANTOM_TIME).date()
     yield spectral.patient_scan(now(), _SPECTRAL_SLICES, rng)
     yield spectral.phantom_scan(now(), _SPECTRAL_SLICES, rng)
     for room in cycle(ROOMS):
         protocol = list(room.exams_a_day)[rng.integers(len(room.exams_a_day))]
         present = next((a for a, rate in story.true_rates(protocol, day=0).items() if rng.random() < rate), None)
         yield exam_images(room, protocol, present, now(), rng)
-        if now().date() > day:
-            day = now().date()
+        if (today := (now() - _PHANTOM_TIME).date()) > day:
+            day = today
             yield from (exam_images(each, DAILY_WATER, None, now(), rng) for each in ROOMS)
 
 

@@ -39,5 +39,6 @@ def _image(region: Region, present: Artefact | None, patient: int, index: int) -
     if present:
         error = error_hu(present, hu, region.field_mm, rng) / index
         spread = cv2.blur(abs(error).clip(max=120), (25, 25))
-        hu, heat[present] = hu + error, (spread / spread.max() / index).astype(np.float32)
+        hu += error
+        heat[present] = (spread / spread.max() / index).astype(np.float32)
     return ReviewImage(index, hu.round().astype(np.int16), region.field_mm / SIDE, heat)

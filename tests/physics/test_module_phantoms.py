@@ -13,7 +13,7 @@ from qa_monitor.dicom.plan import plan
 from qa_monitor.pipeline.module_phantoms import measure_waiting
 from qa_monitor.receive.spool import Spool
 from qa_monitor.store.phantoms import phantom_results
-from tests.ct import ct_series, write
+from tests.ct import ct_series, water_phantom, write
 from tests.physics.scans import disc, grain, positions_mm, store
 
 
@@ -87,6 +87,14 @@ def test_a_scan_waits_with_a_reason_until_pylinac_is_set_up(db, settings, tmp_pa
         result = measured(db, settings, scanner_id, python)
         assert (result.phantom, result.verdict) == (Phantom.ACR, Verdict.WAITING)
         assert reason in result.reason
+
+
+def test_plain_water_is_judged_as_water_whatever_its_name(db, settings, tmp_path):
+    scanner_id = push(
+        db, settings, tmp_path / "in", lambda _: water_phantom(), range(0, 120, 40), ProtocolName="ACR daily"
+    )
+    result = measured(db, settings, scanner_id, None)
+    assert (result.phantom, result.verdict) == (Phantom.WATER, Verdict.PASSED)
 
 
 def test_an_acr_scan_passes(db, settings, tmp_path, pylinac):

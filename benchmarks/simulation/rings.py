@@ -1,0 +1,59 @@
+"""What the ring class finds in one real slice, and how often chance fails a healthy water phantom.
+
+python -m benchmarks.simulation.rings ANATOMY_DIR
+"""
+
+from dataclasses import replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+import typer
+from rich.progress import track
+
+from qa_monitor.artefacts.body import Image
+from qa_monitor.artefacts.phantom_checks import Limits, Verdict, verdict_of, water_checks
+from qa_monitor.artefacts.physics import SliceSurvey, survey_slice, survey_stack
+from qa_monitor.demo.anatomy import SIDE, WATER
+from qa_monitor.dicom.model import Stack
+from qa_monitor.dicom.pixels import Slice, read_slice
+from qa_monitor.dicom.plan import plan
+
+_MIDDLE = (SIDE - 1) / 2
+_SCANS_A_MONTH = 10 * 22
+
+
+def main(anatomy: Path, phantom_slices: int = 6000) -> None:
+    cv2.setNumThreads(1)
+    rng = np.random.default_rng(0)
+    stacks = [replace(stack, isocentre=(_MIDDLE, _MIDDLE)) for stack in plan(sorted(anatomy.glob("*.dcm"))).stacks]
+    slices = [(stack, read_slice(frame).hu) for stack in stacks for frame in stack.frames]
+    rows, columns = np.ogrid[:SIDE, :SIDE]
+    radius = np.hypot(rows - _MIDDLE, columns - _MIDDLE).astype(np.float32)
+    for shape, drawn in (("ring", np.True_), ("half ring", columns > _MIDDLE)):
+        for height_hu in (0, 10, 20, 50, 200):
+            flagged = 0
+            for stack, hu in slices:
+                off_ring = radius - rng.uniform(10, 70) / stack.geometry.row_spacing_mm
+                survey = _survey(stack, hu + height_hu * drawn * np.exp(-0.5 * (off_ring / 1.2) ** 2))
+                flagged += survey_stack(stack, [survey]).ring.flagged
+            print(f"{shape} of {height_hu} HU: flagged in {flagged} of {len(slices)} slices")
+
+    pixel_mm = WATER.field_mm / SIDE
+    stack = replace(
+        stacks[0], geometry=replace(stacks[0].geometry, row_spacing_mm=pixel_mm, column_spacing_mm=pixel_mm)
+    )
+    surveys = [_survey(stack, WATER.slice(0, 0, rng)) for _ in track(range(phantom_slices), "Healthy phantoms")]
+    for length in (1, 4):
+        waters = [survey_stack(stack, surveys[k : k + length]).water for k in range(0, phantom_slices, length)]
+        failed = sum(not w or verdict_of(water_checks(w, Limits()).values()) is Verdict.FAILED for w in waters)
+        a_month = failed / len(waters) * _SCANS_A_MONTH
+        print(f"Water in {length} slices: {failed} of {len(waters)} scans failed, {a_month:.2f} a month on 10 scanners")
+
+
+def _survey(stack: Stack, hu: Image) -> SliceSurvey:
+    return survey_slice(stack, 0, Slice(hu.astype(np.float32), np.ones(hu.shape, bool)))
+
+
+if __name__ == "__main__":
+    typer.run(main)
