@@ -91,7 +91,7 @@ def test_evaluate_a_folder_leaves_out_what_it_can_not_assess(tmp_path):
     printed = json.loads(run("evaluate", tmp_path, "--json", "--roc", tmp_path / "roc.png"))
     (found,) = printed["models"].values()
     assert (found["stacks"], found["classes"]["metal"]["roc_area"]["value"]) == (2, 1)
-    assert [entry["reason"] for entry in printed["not_assessed"]] == ["not a DICOM file"]
+    assert [entry["reason"] for entry in printed["not_assessed"]] == ["note.txt: not a DICOM file"]
     assert (tmp_path / "roc.png").read_bytes().startswith(b"\x89PNG")
 
 

@@ -51,11 +51,12 @@ def train(
         _fit(network, training, recipe, work, report)
         trial = parse_model(export(network, dict.fromkeys(Artefact, 0.0), "trial", ""), "The new model")
         simulated = _simulated_test(trial, held_out, recipe, work, report)
-        labelled += [(host, CLEAN) for host in held_out]
+        # Anatomy is only free of plain artefacts, so slices that are labelled class by class take its place.
+        labelled = labelled or [(host, CLEAN) for host in held_out]
         real = [(slice_log_odds(trial, host.hu, host.pixel_mm), labels) for host, labels in labelled]
         thresholds = choose_thresholds(real, simulated)
         patients = len({host.patient for host in training})
-        notes = f"{recipe.steps} steps from {origin} on {recipe.faults} simulated artefacts over {patients} patients, seed {recipe.seed}."
+        notes = f"{recipe.steps} steps from {origin}, seed {recipe.seed}: {recipe.faults} faults, {patients} patients."
         out.write_bytes(export(network, thresholds, "base", notes))
     found = accuracy([judged(odds[None], thresholds, labels) for odds, labels in simulated])
     version = parse_model(out.read_bytes(), str(out)).version

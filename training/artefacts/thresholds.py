@@ -10,6 +10,8 @@ from qa_monitor.artefacts.results import Artefact
 FALSE_FLAG_COST = 10
 # Cases are few, so each is smeared over about this much log odds, which also centres a threshold in a gap.
 SMEAR = 0.4
+# Below this, images unlike any in the test would be flagged on no evidence.
+LOWEST = -1.2
 # Faint rings are left to the polar statistic, so the network must be sure of one.
 RING_THRESHOLD = 3.0
 
@@ -22,7 +24,7 @@ def choose_thresholds(real: Sequence[Scored], simulated: Sequence[Scored]) -> di
 
     Simulated cases count only where there is no real one of their kind.
     """
-    candidates = np.arange(-3, 6, 0.1)
+    candidates = np.arange(LOWEST, 6, 0.1)
     thresholds = {}
     for k, artefact in enumerate(Artefact):
         found, false = (

@@ -37,7 +37,7 @@ def _between_bones(host: Host, rng: Rng) -> Fault | None:
         base_mm2, brain_mm2 = (
             part.sum() * host.pixel_mm**2 for part in ((host.hu > 500) & (depth_mm > 26), host.brain())
         )
-        if base_mm2 < 150 or brain_mm2 < 1200:
+        if base_mm2 < 150 or brain_mm2 < 3200:
             return None
         bone *= ((depth_mm - 8) / 14).clip(rng.uniform(0.1, 0.6), 1)
     path = ct.project(resized(bone, ct.size))
@@ -46,7 +46,7 @@ def _between_bones(host: Host, rng: Rng) -> Fault | None:
     sinogram = shortfall(path) * (path / path.max()) ** rng.uniform(0, 2)
     if host.is_head and rng.random() < 0.8:
         spurs = ct.project(resized(_spurs(host, rng), ct.size))
-        sinogram += sinogram.min() * rng.uniform(0.3, 1.5) * (spurs / (spurs.max() + 1e-9)) ** 2
+        sinogram += sinogram.min() * rng.uniform(0.4, 2) * (spurs / (spurs.max() + 1e-9)) ** rng.uniform(2, 3.5)
     error = resized(ct.reconstruct(sinogram, sharpness=rng.uniform(0.5, 1.5)), host.size)
     # The scanner corrects the broad cupping, and the bone's own value is already in the host.
     error -= blur(error * soft, 20 / host.pixel_mm) / (blur(soft, 20 / host.pixel_mm) + 0.05)
@@ -55,11 +55,11 @@ def _between_bones(host: Host, rng: Rng) -> Fault | None:
     plain = host.brain() if host.is_head else soft & (blur(host.hu, 2) > -30) if host.patient else soft
     strength = local_rms(error.clip(None, 0) * plain * (blur(host.hu > 300, 2.5) < 0.05))
     quiet = host.is_head or host.is_phantom
-    visible = max(8, 1.3 * host.noise_hu) if quiet else max(24, 1.8 * host.noise_hu)
+    visible = max(7, 1.2 * host.noise_hu) if quiet else max(24, 1.8 * host.noise_hu)
     physical_hu = 1000 * float(strength.max()) / water_per_pixel
     if physical_hu < 0.4 * visible:
         return None
-    return fault(error, strength, visible, min(3.5 * visible, 5 * physical_hu))
+    return fault(error, strength, visible, min(3 * visible, 5 * physical_hu))
 
 
 def _spurs(host: Host, rng: Rng) -> Image:
@@ -69,12 +69,14 @@ def _spurs(host: Host, rng: Rng) -> Image:
     """
     sites = (host.hu > 400) & (blur(host.brain(), 4 / host.pixel_mm) > 0.08) & (host.depth_mm() > 18)
     spurs = np.zeros(host.hu.shape, np.float32)
-    for _ in range(rng.integers(2, 8)):
-        if site := images.pick_pixel(rng, sites):
-            radius = log_uniform(rng, 1.2, 4.5) / host.pixel_mm
-            radii = (radius * rng.uniform(1, 2.5), radius)
-            images.paint_ellipse(spurs, site, radii, rng.uniform(0.6, 1), rng.uniform(0, 180))
-    return blur(spurs, 1.5)
+    for _ in range(rng.integers(1, 5)):
+        if first := images.pick_pixel(rng, sites):
+            across = np.abs(images.distance_from(host.size, first) * host.pixel_mm - 65) < 35
+            for site in filter(None, (first, images.pick_pixel(rng, sites & across))):
+                radius = log_uniform(rng, 0.9, 4.5) / host.pixel_mm
+                radii = (radius * rng.uniform(1, 1.6), radius)
+                images.paint_ellipse(spurs, site, radii, 1 / radius * rng.uniform(0.6, 1), rng.uniform(0, 180))
+    return blur(spurs, 1.2)
 
 
 def _beside_contrast(host: Host, rng: Rng) -> Fault | None:

@@ -53,7 +53,8 @@ def draw(bank: Bank, size: int, rng: Rng) -> Example:
             heat[..., k] = ((case.fault.strength * reach - 0.3) / 0.45).clip(0, 1)
     if rng.random() < 0.4 and not any(len(case.fault.scan_field) for case in cases):
         # A display field that cuts the body leaves no rim, and is no artefact.
-        images.clear_outside(hu, *rng.normal(0, host.size / 40, 2), host.size * rng.uniform(0.36, 0.52))
+        right, down = rng.normal(0, host.size / 40, 2)
+        images.clear_outside(hu, right, down, host.size * rng.uniform(0.36, 0.52))
     present = heat.any(axis=(0, 1))
     matrix = _view(host, size, cases[0].fault.strength if cases else host.body, rng)
     hu = cv2.warpAffine(hu, matrix, (size, size), flags=cv2.INTER_LINEAR, borderValue=AIR_HU)

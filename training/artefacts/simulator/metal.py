@@ -26,6 +26,7 @@ KINDS = {
     "electrode": Kind("skin", (0.8, 2.5), 3, (2, 3, 5), 6, (15, 200)),
     "zip or buckle": Kind("outside", (2, 6), 2, (1, 2, 2), 0, (12, 120)),
     "wire or clip": Kind("bone", (0.6, 1.6), 4, (1, 2, 4), 7, (20, 200)),
+    "sternal wire": Kind("shallow bone", (0.6, 1.4), 6, (1, 2, 3), 6, (25, 220)),
     "coil or catheter": Kind("tissue", (0.7, 2.5), 3, (1, 1, 2, 4), 10, (20, 300)),
     "fillings": Kind("bone", (1.8, 5), 1.6, (1, 2, 4, 6), 18, (70, 700)),
     "screws": Kind("bone", (2, 3.5), 8, (1, 2, 2, 4), 16, (50, 400)),
@@ -93,6 +94,8 @@ def _objects(host: Host, kind: Kind, rng: Rng) -> Image:
 def _sites(host: Host, site: str) -> Image:
     if site == "bone":
         return (host.hu > 250) & host.body
+    if site == "shallow bone":
+        return (host.hu > 200) & host.body & (host.depth_mm() < 30)
     if site == "tissue":
         return host.soft_tissue()
     depth = blur(host.body, 8 / host.pixel_mm)

@@ -26,13 +26,15 @@ class Kind:
 
 
 KINDS = {
-    "head": Kind((0.6, 5), None, 26),
+    "head": Kind((0.6, 5), None, 22),
     "body": Kind((1.5, 7), None, 40),
     "limb": Kind((0.8, 5), (35, 80), 28),
     "heart": Kind((1.5, 8), (15, 45), 24),
     "breath": Kind((2, 7), (50, 150), 28),
-    "gas": Kind((2.5, 8), (12, 35), 70),
+    "gas": Kind((1.5, 8), (12, 35), 110),
 }
+# The bowel is never still, and its short streaks are normal.
+PERISTALSIS_HU = 75
 
 
 def motion(host: Host, rng: Rng) -> Fault | None:
@@ -59,15 +61,16 @@ def motion(host: Host, rng: Rng) -> Fault | None:
     seen = np.where(host.body, np.where(still < -500, 0.6, 1), 0.25) * flat
     strength = local_rms(streaks.clip(-200, 200) * seen)
     peak_hu = float(strength.max())
-    if peak_hu < max(KINDS[kind].visible_hu, 1.4 * host.noise_hu):
-        return None
-    return fault(blurred + streaks, strength, 0.85 * peak_hu, peak_hu)
+    found = fault(blurred + streaks, strength, 0.85 * peak_hu, peak_hu)
+    if kind == "gas" and peak_hu < PERISTALSIS_HU:
+        return found and replace(found, is_artefact=False)
+    return found if peak_hu > max(KINDS[kind].visible_hu, 1.4 * host.noise_hu) else None
 
 
 def partial_volume(host: Host, rng: Rng) -> Fault | None:
     """Edges that cross a thick slice at a slant are blurred too, but cast no streaks: no artefact."""
     still, knots = _without_noise(host), (pick(rng, [3, 6, 12]),) * 2
-    slant = log_uniform(rng, 1, 4) / host.pixel_mm
+    slant = log_uniform(rng, 1, 7 if host.has_lungs else 4) / host.pixel_mm
     taper = rng.uniform(0, 0.06) * host.is_head  # towards the crown
     right, down = (
         slant * images.smooth_noise(rng, still.shape, knots) + taper * axis for axis in images.grid(host.size)
@@ -90,6 +93,8 @@ def _moved(image: Image, right: Image, down: Image) -> Image:
 
 def _heart(host: Host) -> Image:
     """The thick mass between the lungs, away from the spine."""
+    if host.gas().sum() * host.pixel_mm**2 < 12000:  # so low in the chest, that mass is the liver
+        return np.zeros_like(host.body)
     between_lungs = images.convex_hull(blur(host.gas(), 4) > 0.9)
     thick = blur(host.soft_tissue() | ((host.hu > 0) & (host.hu < 500)), 14 / host.pixel_mm) > 0.8
     return between_lungs & thick & (blur(host.hu > 500, 14 / host.pixel_mm) < 0.01) & (host.depth_mm() > 35)
