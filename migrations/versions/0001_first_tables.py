@@ -457,6 +457,7 @@ def upgrade() -> None:
         sa.Column("counted", sa.Boolean(), nullable=False),
         sa.Column("ring_profile", sa.LargeBinary(), nullable=True),
         sa.Column("review_images_from", sa.DateTime(), nullable=True),
+        sa.Column("review_bytes", sa.Integer(), nullable=False),
         sa.Column("kvp", sa.Double(), nullable=True),
         sa.Column("kernel", sa.Text(), nullable=False),
         sa.Column("thickness_mm", sa.Double(), nullable=True),
