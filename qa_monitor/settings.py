@@ -67,6 +67,7 @@ class Settings(BaseSettings):
     task_seconds: PositiveFloat = Field(300, description="A worker that takes longer over one task is killed.")
     tries: PositiveInt = Field(3, description="Tries before a series that crashes or hangs a worker is failed.")
     review_image_days: PositiveInt = Field(365, description="Review images are deleted at this age.")
+    review_max_gb: PositiveFloat = Field(100, description="Above this size, the least useful review images go early.")
     dask_scheduler: str | None = Field(None, description="A Dask scheduler to use in place of local workers.")
     dask_tls_ca: FilePath | None = Field(None, description="The authority that signed the cluster's certificates.")
     dask_tls_certificate: FilePath | None = Field(None, description="The coordinator's certificate for the cluster.")

@@ -3,8 +3,9 @@
 import gc
 import os
 import sys
+from io import TextIOWrapper
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 
@@ -61,6 +62,8 @@ app.command()(upkeep.move_to_postgres)
 def main() -> None:
     # Imports make objects by the hundred thousand and free none, so the default of 700 only slows every start.
     gc.set_threshold(50_000)
+    # A terminal that lacks a protocol's letters shows their codes.
+    cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
     try:
         app()
     except InputError as error:

@@ -1,10 +1,11 @@
-"""Deleting patient data: a whole study on request, and review images with age."""
+"""Deleting patient data: a whole study on request, and review images by age or size."""
 
 from datetime import timedelta
 
 from qa_monitor.clock import utc_now
 from qa_monitor.dicom.images import read_images
 from qa_monitor.pipeline.spectral_retention import erase_maps
+from qa_monitor.receive.limits import GB
 from qa_monitor.receive.spool import Spool
 from qa_monitor.settings import Settings
 from qa_monitor.store import erasure
@@ -32,11 +33,13 @@ def erase_study(db: Database, settings: Settings, study_uid: str) -> int:
 
 
 def expire_review_images(db: Database, settings: Settings) -> None:
+    before = utc_now() - timedelta(days=settings.review_image_days)
+    with db.read() as session:
+        stacks = erasure.review_images_to_drop(session, before, settings.review_max_gb * GB)
     with db.write() as session:
-        before = utc_now() - timedelta(days=settings.review_image_days)
-        for stack in erasure.stacks_with_old_review_images(session, before):
+        for stack in stacks:
             review_path(settings, stack.key).unlink(missing_ok=True)
-            stack.review_images_from = None
+        erasure.note_review_images_gone(session, [stack.id for stack in stacks])
 
 
 def _belongs_to(study_uid: str, spool: Spool, key: str) -> bool:

@@ -93,6 +93,7 @@ def _save_stack(
         session.flush()
     row.exam_id, row.spelling_id, row.ring_profile = exam.id, spelling.id, result.ring_profile
     row.review_images_from = utc_now() if result.review_images else None
+    row.review_bytes = len(result.review_images or b"")
     for name, value in stack_columns(stack, result).items():
         setattr(row, name, value)
     row.results.append(_result_row(result, counts=True))

@@ -141,6 +141,19 @@ def test_review_images_expire_after_a_year_unless_on_hold(settings, db, days, on
     assert len(list(settings.review_dir.glob("*/*"))) == kept
 
 
+def test_over_their_cap_the_review_images_of_extra_reconstructions_go_first(settings, any_db):
+    for thickness_mm in (5, 1):
+        take(settings, any_db, ct_series(2, size=32, StudyInstanceUID="1.2", SliceThickness=thickness_mm))
+    with any_db.write() as session:
+        session.execute(update(ExamRow).values(is_phantom=False))
+        total = session.scalar(select(func.sum(StackRow.review_bytes)))
+    expire_review_images(any_db, settings.model_copy(update={"review_max_gb": 0.9 * total / 1e9}))
+    with any_db.read() as session:
+        kept = session.scalars(select(StackRow).where(StackRow.review_images_from.is_not(None))).one()
+    assert kept.thickness_mm == 5
+    assert [path.name for path in settings.review_dir.glob("*/*")] == [kept.key]
+
+
 def test_burned_in_text_is_never_kept_for_review(settings, db):
     take(settings, db, ct_series(2, size=32, BurnedInAnnotation="YES"))
     assert len(stored(db)) == 1

@@ -116,6 +116,7 @@ class StackRow(Measured, Base):
     ring_profile: Mapped[bytes | None] = mapped_column(deferred=True)
     review_images_from: Mapped[Moment | None] = mapped_column(index=True)
     """When its review file was written. None where there is none, or it has expired."""
+    review_bytes: Mapped[int] = mapped_column(default=0)
 
     series: Mapped[SeriesRow] = relationship()
     exam: Mapped[ExamRow] = relationship()
