@@ -1,6 +1,8 @@
 """Commands that make calibrations and maps from files."""
 
 import os
+import sys
+from contextlib import nullcontext
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -68,7 +70,7 @@ def calibrate(
     if not isinstance(earlier, PatchNetwork | None):
         raise InputError(f"{start_from} was not made with --method fcnn.")
     picture = out.with_name(f"{out.stem}-inserts.png")
-    with progress_bar() as progress:
+    with progress_bar() if sys.stderr.isatty() else nullcontext(_print_step) as progress:
         calibration, scans = fitting.calibrate(manifest, method, Training(mean_filter, earlier), progress)
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
@@ -77,6 +79,10 @@ def calibrate(
     except OSError as error:
         raise InputError(f"{error.filename or out} can't be written: {error.strerror}") from None
     _report(calibration, out, picture, as_json)
+
+
+def _print_step(step: str, done: int, total: int) -> None:
+    print(f"{step}: {done + 1} of {total}", file=sys.stderr)
 
 
 def _report(calibration: "Calibration", out: Path, picture: Path, as_json: bool) -> None:
@@ -119,9 +125,10 @@ def vma(
 
     if not kev and not derived:
         raise InputError("Say what to map, such as --kev 70 or --map iodine.")
+    loaded = read_calibration(calibration) if calibration else None
     request = Request(kev or (), derived or (), format == Format.DICOM, basis.value)
     with progress_bar() as progress:
-        made, not_mapped = map_folder(path, calibration and read_calibration(calibration), request, out, progress)
+        made, not_mapped = map_folder(path, loaded, request, out, progress)
     if as_json:
         maps = [{"folder": str(each.folder), "slices": each.slices, "notes": each.notes} for each in made]
         print_json({"maps": maps, "not_mapped": not_mapped})

@@ -8,10 +8,11 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydicom import Dataset, dcmread, dcmwrite
+from pydicom import Dataset, config, dcmread, dcmwrite
+from pydicom.datadict import dictionary_VR
 from pydicom.dataset import FileMetaDataset
 from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, generate_uid
-from pydicom.valuerep import DSfloat
+from pydicom.valuerep import DSfloat, validate_value
 
 from qa_monitor import __version__
 from qa_monitor.dicom.model import Frame, Geometry, Stack, Vector
@@ -205,7 +206,13 @@ def _item(**elements: Any) -> Dataset:
 
 
 def _text(header: Dataset, keyword: str) -> str:
-    return str(header.get(keyword) or "")
+    """A value that breaks the standard is left empty, unless it says who the patient is."""
+    text = str(header.get(keyword) or "")
+    try:
+        validate_value(dictionary_VR(keyword), text, config.RAISE)
+    except ValueError:
+        return text if keyword in ("PatientName", "PatientID") else ""
+    return text
 
 
 def _decimals(values: Sequence[float]) -> list[DSfloat]:

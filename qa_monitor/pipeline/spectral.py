@@ -23,6 +23,11 @@ from qa_monitor.store.tables.spectral import (
     SpectralStatus,
 )
 
+_NEEDED_SETTINGS = {
+    "data_dir", "time_zone", "maps_gb",
+    "spectral_drift_percent", "vendor_vmi_percent", "vendor_iodine_mg_ml", "vendor_iodine_percent",
+}  # fmt: skip
+
 
 @dataclass(frozen=True)
 class MapTask:
@@ -56,6 +61,8 @@ def plan_maps(
 ) -> list[MapTask]:
     """Stores the reason for each acquisition that can have no map, and gives the tasks that are not done yet."""
     stacks, iodine_maps = ([s for s in each if s.origin.study_uid == study_uid] for each in (stacks, iodine_maps))
+    # A task may travel to another machine, so it carries none of the site's secrets.
+    settings = Settings.model_construct(**settings.model_dump(include=_NEEDED_SETTINGS))
     tasks = [
         *_calibrated(session, stacks, settings),
         *(MapTask(SpectralKind.MONOENERGETIC, channels, settings) for channels in pair_monoenergetic(stacks)),

@@ -12,6 +12,7 @@ from qa_monitor.spectral.phantom import Layout, Material, Pose, place
 from qa_monitor.spectral.stored import Floats, Mask
 
 SLICES_TRIED = 7
+_GLANCE_PIXELS = 96
 _LEAST_CORRELATION = 0.9
 _UNEVENNESS = 0.05
 _WORST_ERROR = 0.2
@@ -85,10 +86,7 @@ def recognise(
     for image in images:
         found = []
         for number, (layout, values) in enumerate(zip(layouts, expected, strict=True)):
-            if not _could_hold(image, spacing_mm, layout, values):
-                continue
-            pose, correlation = rough_pose(image, spacing_mm, layout, values)
-            if correlation < _LEAST_CORRELATION:
+            if (pose := _likely_pose(image, spacing_mm, layout, values)) is None:
                 continue
             placed = place(layout, refined_pose(image, spacing_mm, layout, pose), image.shape, spacing_mm)
             interiors = {
@@ -107,11 +105,19 @@ def unevenness(image: Floats, mask: Mask) -> float:
     return float(cv2.blur(image, (5, 5))[mask].std())
 
 
-def _could_hold(image: Floats, spacing_mm: tuple[float, float], layout: Layout, values: Floats) -> bool:
-    """A quick look at the total, which a couch adds to, spares most patients the search."""
-    row_mm, column_mm = (np.multiply(image.shape, spacing_mm) / 64).tolist()
-    total = float(np.tensordot(values, place(layout, Pose(), (64, 64), (row_mm, column_mm)).shares(), 1).mean())
-    return total > 0 and 0.7 < image.mean() / total < 1.5
+def _likely_pose(image: Floats, spacing_mm: tuple[float, float], layout: Layout, values: Floats) -> Pose | None:
+    """Quick looks on a small grid, which spare nearly all patients the exact search."""
+    small = np.asarray(cv2.resize(image, (_GLANCE_PIXELS, _GLANCE_PIXELS), interpolation=cv2.INTER_AREA), np.float32)
+    row_mm, column_mm = (np.multiply(image.shape, spacing_mm) / _GLANCE_PIXELS).tolist()
+    total = np.tensordot(values, place(layout, Pose(), small.shape, (row_mm, column_mm)).shares(), 1).sum()
+    # A couch adds to the total.
+    if not 0.7 * total < small.sum() < 1.5 * total:
+        return None
+    pose, correlation = rough_pose(image, spacing_mm, layout, values)
+    shares = place(layout, pose, small.shape, (row_mm, column_mm)).shares()
+    errors = np.tensordot(shares, small - np.tensordot(values, shares, 1)) / np.maximum(shares.sum((1, 2)), 1)
+    is_near = (abs(errors) < 1.5 * _WORST_ERROR * np.maximum(values, 1)).all()
+    return pose if correlation > _LEAST_CORRELATION and is_near else None
 
 
 def _misfit(image: Floats, interiors: dict[int, Mask], values: Floats) -> float | None:

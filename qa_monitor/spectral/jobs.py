@@ -75,6 +75,7 @@ def check_vendor_series(stack: Stack, phantoms: Mapping[str, Sequence[Layout]]) 
     """A monoenergetic series, or else an iodine map, against the inserts of whichever phantom it shows."""
     kev = stack.channel.kev
     read = [read_slice(stack.frames[index]) for index in slices_to_try(len(stack.frames))]
+    images: Floats
     if kev is None:
         yardstick, images = iodine_yardstick(), np.stack([each.hu * each.in_field for each in read])
     else:

@@ -13,7 +13,7 @@ from qa_monitor.spectral.stored import Floats
 
 LARGEST_TURN_DEG = 30
 _TURN_STEP_DEG = 3
-_COARSE_PIXELS, _FINE_PIXELS = 80, 160
+_COARSE_PIXELS, _FINE_PIXELS = 96, 160
 _BLUR_PIXELS = 1.0
 
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from functools import cache
+from unicodedata import normalize
 
 import numpy as np
 import xraydb
@@ -52,7 +53,7 @@ def mixture(parts: Mapping[str, float], density_g_cm3: float) -> Material:
 
 @cache
 def named(name: str) -> Material:
-    key = " ".join(name.casefold().split())
+    key = " ".join(normalize("NFKC", name).casefold().split())
     if (key := _OTHER_NAMES.get(key, key)) not in _NAMED:
         raise ValueError(f"no material is called {name!r}. Give its composition, or one of: {', '.join(_NAMED)}")
     density_g_cm3, parts = _NAMED[key]

@@ -9,8 +9,10 @@ from qa_monitor.spectral.projection import SIZE
 from qa_monitor.spectral.stored import Floats, Mask
 
 _BEARINGS = 180
-_TRUNCATED_FROM = 0.04
-"""The share of the field's edge that the body must touch. A couch touches less."""
+_DEPTHS = (0.985, 0.95, 0.91, 0.87)
+"""A body is solid at all of these shares of the field's radius, and a couch's shell is not."""
+_TRUNCATED_FROM = 0.03
+"""The share of the field's edge that the body must touch."""
 _BULGE = 0.3
 """How far beyond the field a body that fills it is taken to reach, in radii of the field."""
 _TO_CORNERS = 1.45
@@ -51,10 +53,10 @@ def edge_contact(values: Floats, in_field: Mask, spacing_mm: tuple[float, float]
     radius_mm = float(min(half_sides_mm.min(), np.sqrt(np.count_nonzero(in_field) * np.prod(spacing_mm) / np.pi)))
     bearings = np.arange(_BEARINGS) * 2 * np.pi / _BEARINGS
     rows, columns = (
-        (half_mm + 0.985 * radius_mm * direction) / mm
+        (half_mm + np.outer(_DEPTHS, radius_mm * direction)) / mm
         for half_mm, direction, mm in zip(half_sides_mm, (np.sin(bearings), np.cos(bearings)), spacing_mm, strict=True)
     )
-    return values[:, rows.astype(int), columns.astype(int)].mean(0) > 0.5, radius_mm
+    return values[:, rows.astype(int), columns.astype(int)].mean(0).min(0) > 0.4, radius_mm
 
 
 def is_truncated(values: Floats, in_field: Mask, spacing_mm: tuple[float, float]) -> bool:

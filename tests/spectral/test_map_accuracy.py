@@ -1,4 +1,5 @@
 from dataclasses import astuple, replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from qa_monitor.spectral.materials import electron_density
 from qa_monitor.spectral.phantom import Pose
 from qa_monitor.training.spectral.calibrate import calibrate
 from qa_monitor.training.spectral.experiment import SCANNERS
-from qa_monitor.training.spectral.simulator import write_scan
+from qa_monitor.training.spectral.simulator import Channel, write_scan
 from tests import ct
 from tests.spectral import bench
 
@@ -68,6 +69,23 @@ def test_a_body_larger_than_the_field_is_said_to_be_and_still_mapped(calibrated,
     for kev in (40, 70):
         errors = bench.errors_percent(calibrated.calibration, maps.outputs, calibrated.patient[1:], kev)
         assert max(errors.values()) < limit_percent
+
+
+def test_a_couch_that_leaves_the_field_is_no_truncated_body(calibrated, tmp_path):
+    hu = calibrated.patient_hu.copy()
+    hu[..., -2:, :] = hu[..., -16:-14, :] = 300
+    write_scan(bench.DUAL_SOURCE, hu, tmp_path, bench.CALIBRATED)
+    assert bench.mapped(calibrated.calibration, tmp_path).truncated == [False] * 3
+
+
+def test_five_bins_through_a_body_that_hides_the_k_edge(tmp_path):
+    bins = [Channel(f"from {low}", 140, bin_kev=(low, high)) for low, high in pairwise((20, 45, 60, 75, 90, 140))]
+    scanner, inserts = replace(bench.DUAL_SOURCE, channels=bins, water_corrected=False), bench.phantom([125, 100])
+    bench.simulate(tmp_path / "scan", inserts, scanner)
+    matches = [{"SeriesDescription": channel.description} for channel in bins]
+    (tmp_path / "m.toml").write_text(bench.manifest_text({"scan": inserts}, matches))
+    calibration, _ = calibrate(tmp_path / "m.toml")
+    assert calibration.left_out_percent()[0] < 0.5
 
 
 @pytest.mark.parametrize("padding_hu", [-3024, -1024])

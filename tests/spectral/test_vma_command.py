@@ -68,8 +68,11 @@ def test_npy_maps_need_neither_torch_nor_the_attenuation_tables(calibrated, file
     assert "calibrate needs the `train` extra" in said.stderr
 
 
+@pytest.mark.filterwarnings("ignore:The value length")
 def test_dicom_maps_are_valid_marked_and_lie_over_their_source(calibrated, file, tmp_path):
-    shared = bench.study(SpecificCharacterSet="ISO_IR 100", PatientName="Müller^Zoë", StudyID="4")
+    shared = bench.study(
+        SpecificCharacterSet="ISO_IR 100", PatientName="Müller^Zoë", StudyID="far too long for its kind"
+    )
     tilt = {"ImageOrientationPatient": [1, 0, 0, 0, 0.96592583, -0.25881905]}
     low, high = bench.channels(calibrated.patient_hu, shared | tilt, one_series=True)
     ct.write(tmp_path / "in", [*high, *low[::-1]])

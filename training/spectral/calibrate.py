@@ -41,7 +41,7 @@ def calibrate(
     samples, energies_kev = samples_of(scans), sorted(set(manifest.energies_kev))
     folds = _folds(samples, FOLDS[method], path)
 
-    progress("Fitting", 0, len(folds) + 1)
+    progress("Fitting", 0, 1)
     fitter: Fitter
     if method == "fcnn":
         fitter = NetworkFitter(scans, samples, energies_kev, training or Training())
@@ -50,8 +50,8 @@ def calibrate(
     model = fitter.fit(samples)
     fitted = _errors(model, fitter.table, energies_kev, scans, samples)
     left_out: dict[Sample, tuple[float, ...]] = {}
-    for done, fold in enumerate(folds, 1):
-        progress("Fitting again with inserts left out", done, len(folds) + 1)
+    for done, fold in enumerate(folds):
+        progress("Fitting again with inserts left out", done, len(folds))
         without = fitter.fit([sample for sample in samples if sample not in fold])
         left_out |= _errors(without, fitter.table, energies_kev, scans, fold)
 

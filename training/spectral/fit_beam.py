@@ -47,7 +47,7 @@ def fit_beam(
         water_corrected=corrected,
         water=_water(),
         response=response,
-        curves=_likely_curves(response, kept),
+        curves=_likely_curves(response, kept, 2),
     )
 
 
@@ -128,13 +128,18 @@ def _linear_response(spectrum: Doubles, typical: Doubles, water_corrected: bool)
     return hardened / (hardened @ _water() if water_corrected else hardened.sum())
 
 
-def _likely_curves(response: Doubles, samples: Collection[Sample]) -> Doubles:
-    """The basis is water, and the leading ways in which the inserts and bone differ from it, up to one a channel."""
+def with_bases(beam: Beam, samples: Collection[Sample], bases: int) -> Beam:
+    """The same beam, with its hardening predicted from up to so many basis materials."""
+    return beam.model_copy(update={"curves": _likely_curves(beam.response, samples, bases).astype(np.float32)})
+
+
+def _likely_curves(response: Floats, samples: Collection[Sample], bases: int) -> Doubles:
+    """The basis is water, and the leading ways in which the inserts and bone differ from it."""
     water = _water()
     emphasis = np.sqrt((response / response.sum(1, keepdims=True)).mean(0)) / water
     curves = np.stack([attenuation_per_cm(m, KEV) for m in (named("cortical bone"), *(s.material for s in samples))])
     unlike_water = curves - np.outer(curves @ (water * emphasis**2), water)
     mixes, strengths, _ = np.linalg.svd(unlike_water * emphasis, full_matrices=False)
-    count = min(len(response) - 1, int((strengths > _WEAKEST_BASIS * strengths[0]).sum()))
+    count = min(bases - 1, int((strengths > _WEAKEST_BASIS * strengths[0]).sum()))
     basis = np.vstack([water, (mixes[:, :count] / strengths[:count]).T @ unlike_water])
-    return np.linalg.pinv(basis @ response.T, rcond=1e-3) @ basis
+    return np.linalg.pinv(basis @ response.T) @ basis

@@ -57,6 +57,8 @@ class NetworkFitter:
         truth = [np.tile(attenuation_per_cm(material, self.output_kev), (len(drawn), 1)) for drawn, material in groups]
         targets = torch.tensor(np.concatenate(truth), dtype=torch.float32)
         torch.manual_seed(0)
+        # The batches are too small to share between threads.
+        torch.set_num_threads(1)
         # The channels are nearly alike, and what tells materials apart is their small difference: gradient descent
         # finds it only if the inputs are whitened.
         input_mean, whitening = inputs.mean(0), _whitening(inputs)

@@ -13,7 +13,7 @@ from qa_monitor.spectral.methods.spectra import Correction, LearnedSpectra, Netw
 from qa_monitor.spectral.phantom import Material
 from qa_monitor.spectral.stored import Floats
 from qa_monitor.spectral.tabulate import energy_grid, reference_curves
-from qa_monitor.training.spectral.fit_beam import fit_beam
+from qa_monitor.training.spectral.fit_beam import fit_beam, with_bases
 from qa_monitor.training.spectral.fit_rings import fit_rings
 from qa_monitor.training.spectral.scans import Sample, Scan, body_radius_mm
 from qa_monitor.training.spectral.zones import KEV, Doubles, Zones, zones_of
@@ -28,6 +28,7 @@ _MOST_OUTPUTS = 6
 _TABLE_TOLERANCE = 1e-4
 _WORST_READING = 0.05
 _REFITS = 2
+_MOST_BASES = 5
 
 
 class SpectraFitter:
@@ -43,6 +44,8 @@ class SpectraFitter:
         self.zones = [zones_of(scan, own) for scan, own in zip(scans, by_scan, strict=True)]
         for _ in range(_REFITS):
             beam = fit_beam(self.zones, samples, self.highest_kev, [False, True])
+            self.bases = _best_bases(beam, scans, samples)
+            beam = with_bases(beam, samples, self.bases)
             correction = Correction(beam=beam, rings=None, body_radius_mm=body_radius_mm(scans))
             residuals = [_residual(scan, correction) for scan in scans]
             self.rings = fit_rings(scans, residuals)
@@ -53,7 +56,7 @@ class SpectraFitter:
         self.table = _table(samples, energies_kev, beam)
 
     def fit(self, kept: Collection[Sample]) -> LearnedSpectra:
-        beam = fit_beam(self.zones, kept, self.highest_kev, [self.water_corrected])
+        beam = with_bases(fit_beam(self.zones, kept, self.highest_kev, [self.water_corrected]), kept, self.bases)
         correction = Correction(beam=beam, rings=self.rings, body_radius_mm=body_radius_mm(self.scans))
         corrected = [correction.apply(scan.images) for scan in self.scans]
         tissues = [named(name) for name in TISSUES]
@@ -92,9 +95,8 @@ class SpectraFitter:
 
     def _check(self, residuals: Sequence[Floats], beam: Beam) -> None:
         def off(sample: Sample) -> tuple[float, float, Sample]:
-            left = residuals[sample.scan][:, sample.interior].mean(1)
-            worst = np.argmax(abs(left))
-            return abs(left[worst]) / max(_reading(beam, sample.material)[worst], 1), 1000 * left[worst], sample
+            left = residuals[sample.scan][:, sample.interior].mean()
+            return abs(left) / max(_reading(beam, sample.material).mean(), 1), 1000 * left, sample
 
         share, hu, sample = max(map(off, self.samples), key=lambda each: each[0])
         if share > _WORST_READING:
@@ -105,6 +107,17 @@ class SpectraFitter:
                 "the other inserts lead one to expect. Check its composition and density, and that no inserts were "
                 "swapped or the phantom scanned from its other side."
             )
+
+
+def _best_bases(beam: Beam, scans: Sequence[Scan], samples: Sequence[Sample]) -> int:
+    """More than two only where they clearly help: solving for a K-edge that a hardened beam hides is unstable."""
+
+    def misfit(bases: int) -> float:
+        correction = Correction(beam=with_bases(beam, samples, bases), rings=None, body_radius_mm=body_radius_mm(scans))
+        residuals = [_residual(scan, correction) for scan in scans]
+        return float(np.abs([residuals[s.scan][:, s.interior].mean(1) for s in samples]).mean()) * 1.2**bases
+
+    return 2 if len(beam.spectra) == 2 else min(range(2, min(len(beam.spectra), _MOST_BASES) + 1), key=misfit)
 
 
 def _reading(beam: Beam, material: Material) -> Floats:
