@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from qa_monitor.artefacts.evidence import log_odds
-from qa_monitor.artefacts.findings import finding
+from qa_monitor.artefacts.findings import finding, score
 from qa_monitor.artefacts.network import Floats, Model, as_square, load_model
 from qa_monitor.artefacts.physics import SliceSurvey, StackSurvey, ring_heat_map, survey_slice, survey_stack
 from qa_monitor.artefacts.results import Artefact, Finding, Measures, StackResult
@@ -76,7 +76,7 @@ def _measure_slice(stack: Stack, index: int, network: Model) -> MeasuredSlice | 
         return damaged(frame.source.path, str(error), stack.origin.series_uid)
     square, pixel_mm = as_square(image.hu, stack.geometry)
     reading = network.read(square)
-    evidence = log_odds(square, pixel_mm, reading) - np.array(list(network.thresholds.values()), np.float32)
+    evidence = network.over_thresholds(log_odds(square, pixel_mm, reading))
     return MeasuredSlice(network.version, evidence, reading.error_hu, survey_slice(stack, index, image))
 
 
@@ -93,7 +93,7 @@ def _findings(slices: dict[int, MeasuredSlice], survey: StackSurvey) -> dict[Art
 def _review_image(stack: Stack, index: int, network: Model, survey: StackSurvey) -> ReviewImage:
     image = read_slice(stack.frames[index])
     square, pixel_mm = as_square(image.hu, stack.geometry)
-    heat = dict(zip(Artefact, network.read(square).heat, strict=True))
+    heat = dict(zip(Artefact, score(network.over_thresholds(network.read(square).cell_logits)), strict=True))
     if survey.ring.flagged:
         heat[Artefact.RING] = as_square(ring_heat_map(stack, survey, image), stack.geometry)[0].clip(0, 1)
     return ReviewImage(index, square.round().clip(-32768, 32767).astype(np.int16), pixel_mm, heat)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from qa_monitor.artefacts.results import Finding
 
 # How fast high evidence thins out among clean slices: by e for each 1/TAIL_RATE, or faster.
 TAIL_RATE = 1.5
+_Evidence = TypeVar("_Evidence", float, Floats)
 
 
 def stack_evidence(evidence: Floats) -> float:
@@ -22,9 +24,9 @@ def stack_evidence(evidence: Floats) -> float:
     return float(np.logaddexp.reduce(TAIL_RATE * evidence.astype(float)) - math.log(len(evidence))) / TAIL_RATE
 
 
-def score(evidence: float) -> float:
+def score(evidence: _Evidence) -> _Evidence:
     """From 0 to 1, and one half at the threshold."""
-    return (1 + math.tanh(evidence / 2)) / 2
+    return (1 + np.tanh(evidence / 2)) / 2
 
 
 def finding(indices: Sequence[int], evidence: Floats, error_hu: Floats) -> Finding:
@@ -32,7 +34,7 @@ def finding(indices: Sequence[int], evidence: Floats, error_hu: Floats) -> Findi
     pooled, worst = stack_evidence(evidence), int(evidence.argmax())
     flagged = pooled > 0
     return Finding(
-        score=score(pooled),
+        score=float(score(pooled)),
         flagged=flagged,
         slices=tuple(indices[k] for k in np.flatnonzero(evidence > 0).tolist()) if flagged else (),
         worst_slice=indices[worst],

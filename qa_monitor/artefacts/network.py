@@ -46,11 +46,6 @@ class Reading:
         return self._at_peak(self.cell_logits)
 
     @property
-    def heat(self) -> Floats:
-        """Each cell's chance of being affected."""
-        return (1 + np.tanh(self.cell_logits / 2)) / 2
-
-    @property
     def error_hu(self) -> Floats:
         """The estimated RMS error where the class is likeliest."""
         return np.exp(self._at_peak(self.cell_log_error))
@@ -63,6 +58,10 @@ class Model:
     thresholds: dict[Artefact, float]
     """The log odds above which a single slice is flagged."""
     notes: str
+
+    def over_thresholds(self, log_odds: Floats) -> Floats:
+        """The class is the first axis."""
+        return (log_odds.T - np.array(list(self.thresholds.values()), np.float32)).T
 
     def read(self, square: Floats) -> Reading:
         logits, log_error = self.session.run(None, {"hu": square[None, None]})

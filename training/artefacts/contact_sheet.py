@@ -30,10 +30,11 @@ def contact_sheet(anatomy: Path, seed: int, report: Report, size: int = INPUT_SI
                 amplitude_hu = np.geomspace(fault.visible_hu, fault.gross_hu, COLUMNS)[column]
                 hu: Image = host.hu.astype(np.float32)
                 fault.lay_over(hu, amplitude_hu)
-                window = "Lung" if artefact == Artefact.MOTION and host.has_lungs else "Soft tissue"
+                moving_lung = artefact == Artefact.MOTION and host.has_lungs
+                window = "Lung" if moving_lung else "Brain" if host.is_head else "Soft tissue"
                 heat = {artefact: resized(fault.strength, size).clip(0, 1) * 0.3}
                 tile = render(ReviewImage(0, hu, host.pixel_mm, heat), *WINDOWS[window], artefact)
-                caption = f"{artefact.label}, {amplitude_hu:.0f} HU"
+                caption = f"{artefact.label if fault.is_artefact else 'Normal'}, {amplitude_hu:.0f} HU"
                 cv2.putText(tile, caption, (8, 24), cv2.FONT_HERSHEY_SIMPLEX, 0.7, (255, 176, 0), 1, cv2.LINE_AA)
                 sheet[row * size : (row + 1) * size, column * size : (column + 1) * size] = tile
     return cv2.imencode(".png", sheet[..., ::-1])[1].tobytes()

@@ -115,7 +115,7 @@ def _lessons(review: Reviewed, model: Model, size: int) -> list[tuple[Host, Imag
         elif artefact in review.labels:
             labels[:, k] = 0
     # Of a clean stack, the slice that comes nearest to a flag teaches most.
-    hardest = (odds - list(model.thresholds.values())).max(1).argmax()
+    hardest = model.over_thresholds(odds.T).max(0).argmax()
     kept = sorted({int(hardest), *np.flatnonzero((labels == 1).any(1)).tolist()})
     return [(as_host(images[i].hu, images[i].pixel_mm, review.study_uid, size), labels[i]) for i in kept]
 
