@@ -2,6 +2,7 @@
 
 import os
 import tomllib
+from collections.abc import Mapping
 from datetime import date
 from pathlib import Path
 from typing import Any, Literal
@@ -154,14 +155,14 @@ class Settings(BaseSettings):
         return self.model_path if self.model_path.exists() else None
 
 
-def load_settings(config: Path | None = None, **flags: Any) -> Settings:
-    """A flag that is None was not given. Without `config`, `settings.toml` in the data directory is read."""
+def load_settings(**flags: Any) -> Settings:
+    """A flag that is None was not given. The file is the one in `QA_MONITOR_CONFIG`, else the data directory's."""
     given = _validated("the options or QA_MONITOR_* variables", {k: v for k, v in flags.items() if v is not None})
     if given.demo and "data_dir" not in given.model_fields_set:
         given = given.model_copy(update={"data_dir": platformdirs.user_data_path("qa-monitor-demo")})
-    if config is None and "QA_MONITOR_CONFIG" in os.environ:
-        config = Path(os.environ["QA_MONITOR_CONFIG"])
-    if config is None and not (config := given.data_dir / SETTINGS_FILE).exists():
+    named = os.environ.get("QA_MONITOR_CONFIG")
+    config = Path(named) if named else given.data_dir / SETTINGS_FILE
+    if not named and not os.access(config, os.F_OK):
         return given
     return _validated(str(config), read_toml(config) | {name: getattr(given, name) for name in given.model_fields_set})
 
@@ -183,8 +184,9 @@ def _validated(source: str, values: dict[str, Any]) -> Settings:
     except SettingsError as error:
         raise InputError(f"In {source}: {error}") from None
     except ValidationError as error:
-        mistakes = (
-            f"{'.'.join(map(str, e['loc']))}: {'no such setting' if e['type'] == 'extra_forbidden' else e['msg']}"
-            for e in error.errors()
-        )
-        raise InputError(f"In {source}: {'; '.join(mistakes)}") from None
+        raise InputError(f"In {source}: {'; '.join(map(_mistake, error.errors()))}") from None
+
+
+def _mistake(error: Mapping[str, Any]) -> str:
+    why = "no such setting" if error["type"] == "extra_forbidden" else error["msg"].removeprefix("Value error, ")
+    return f"{'.'.join(map(str, error['loc']))}: {why}"

@@ -6,7 +6,7 @@ from functools import cache, lru_cache
 from typing import Any
 
 from pydicom import DataElement, Dataset
-from pydicom.datadict import DicomDictionary, tag_for_keyword
+from pydicom.datadict import dictionary_has_tag, tag_for_keyword
 from pydicom.dataelem import RawDataElement, convert_raw_data_element
 from pydicom.multival import MultiValue
 from pydicom.sequence import Sequence
@@ -74,7 +74,7 @@ class Header:
             return self
         elements = self.elements | groups.elements
         for tag in groups.elements:
-            if tag in DicomDictionary and (group := next(groups._items_at(tag), None)):
+            if dictionary_has_tag(tag) and (group := next(groups._items_at(tag), None)):
                 elements |= group.elements
         return Header(elements, self.encodings)
 
@@ -99,7 +99,8 @@ def read_header(frame: Frame) -> Dataset:
     shared = header._with_groups(next(header.items("SharedFunctionalGroupsSequence"), None))
     own = shared._with_groups(Header.of(per_frame[index]) if per_frame else None)
     flat = Dataset({element.tag: element for element in own.elements.values()})
-    flat.set_original_encoding(*dataset.original_encoding, dataset.original_character_set)
+    implicit_vr, little_endian = dataset.original_encoding
+    flat.set_original_encoding(implicit_vr, little_endian, dataset.original_character_set)
     return flat
 
 

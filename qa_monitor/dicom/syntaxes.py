@@ -27,7 +27,7 @@ def _native(data: bytes, encoding: Encoding) -> Words:
 
 def _rle(data: bytes, encoding: Encoding) -> Words:
     words = _blank(encoding)
-    return _native(imagecodecs.dicomrle_decode(data, words.dtype, out=words.nbytes), encoding)
+    return _native(bytes(imagecodecs.dicomrle_decode(data, words.dtype, out=words.nbytes)), encoding)
 
 
 def _jpeg(data: bytes, encoding: Encoding) -> Words:
