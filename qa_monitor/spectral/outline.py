@@ -11,9 +11,9 @@ from qa_monitor.spectral.stored import Floats, Mask
 _BEARINGS = 180
 _DEPTHS = (0.985, 0.95, 0.91, 0.87)
 """A body is solid at all of these shares of the field's radius, and a couch's shell is not."""
-_TRUNCATED_FROM = 0.03
+_TRUNCATED_FROM = 0.05
 """The share of the field's edge that the body must touch."""
-_BULGE = 0.3
+_BULGE = 0.2
 """How far beyond the field a body that fills it is taken to reach, in radii of the field."""
 _TO_CORNERS = 1.45
 
@@ -76,7 +76,7 @@ def whole_body(
         grid = CoarseGrid.around(values.shape, spacing_mm)
         return grid.shrink(values), grid
     spread = _around_circle(contact, sigma_deg=35) * _around_circle(contact, sigma_deg=8)
-    reach_mm = radius_mm + spread * max(_BULGE * radius_mm, usual_radius_mm - radius_mm)
+    reach_mm = radius_mm + spread * max(_BULGE * radius_mm, contact.mean() ** 2 * (usual_radius_mm - radius_mm))
     grid = CoarseGrid.around(values.shape, spacing_mm, max(_TO_CORNERS, 1.05 * float(reach_mm.max()) / radius_mm))
     down_mm, right_mm = (np.indices((SIZE, SIZE)) - (SIZE - 1) / 2) * grid.pixel_cm * 10
     bearing = np.rint(np.arctan2(down_mm, right_mm) * _BEARINGS / (2 * np.pi)).astype(int) % _BEARINGS

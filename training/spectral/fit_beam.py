@@ -8,6 +8,7 @@ from scipy.optimize import least_squares
 
 from qa_monitor.spectral.hardening import WATER_CM, Beam
 from qa_monitor.spectral.materials import attenuation_per_cm, named
+from qa_monitor.spectral.phantom import Material
 from qa_monitor.spectral.stored import Floats
 from qa_monitor.training.spectral.scans import Sample
 from qa_monitor.training.spectral.zones import KEV, Doubles, Zones
@@ -49,6 +50,11 @@ def fit_beam(
         response=response,
         curves=_likely_curves(response, kept, 2),
     )
+
+
+def ideal_reading(beam: Beam, material: Material) -> Floats:
+    """What each channel reads in a material once the hardening is taken out."""
+    return beam.response @ attenuation_per_cm(material, KEV).astype(np.float32)
 
 
 class _Problem:

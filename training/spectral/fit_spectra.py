@@ -6,26 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from qa_monitor.errors import InputError
-from qa_monitor.spectral.energies import EnergyTable
 from qa_monitor.spectral.hardening import Beam
-from qa_monitor.spectral.materials import TISSUES, attenuation_per_cm, k_edge_kev, named
-from qa_monitor.spectral.methods.spectra import Correction, LearnedSpectra, Network
-from qa_monitor.spectral.phantom import Material
+from qa_monitor.spectral.methods.spectra import Correction, LearnedSpectra
 from qa_monitor.spectral.stored import Floats
-from qa_monitor.spectral.tabulate import energy_grid, reference_curves
-from qa_monitor.training.spectral.fit_beam import fit_beam, with_bases
+from qa_monitor.training.spectral.fit_beam import fit_beam, ideal_reading, with_bases
+from qa_monitor.training.spectral.fit_network import fit_network, spanning_table
 from qa_monitor.training.spectral.fit_rings import fit_rings
 from qa_monitor.training.spectral.scans import Sample, Scan, body_radius_mm
-from qa_monitor.training.spectral.zones import KEV, Doubles, Zones, zones_of
+from qa_monitor.training.spectral.zones import KEV, Zones, zones_of
 
-UNITS = 12
-_RIDGES = (1e3, 1e-1, 1e-2, 1e-3, 1e-4, 1e-5)
-"""The first switches the hidden layer off."""
-_WEAKEST_RIDGE_BEYOND_TWO = 1e-2
-"""From three channels up the linear path is nearly exact, and a few dilution series leave most directions untried."""
-_TISSUE_WEIGHT = 0.3
-_MOST_OUTPUTS = 6
-_TABLE_TOLERANCE = 1e-4
 _WORST_READING = 0.05
 _REFITS = 2
 _MOST_BASES = 5
@@ -36,6 +25,7 @@ class SpectraFitter:
 
     def __init__(self, scans: Sequence[Scan], samples: Sequence[Sample], energies_kev: Sequence[float]) -> None:
         self.scans, self.samples, self.energies_kev = scans, samples, energies_kev
+        # A monoenergetic series may carry the kVp of either tube.
         self.highest_kev = [
             KEV[-1] if stack.channel.kev or not stack.technique.kvp else max(stack.technique.kvp, 40)
             for stack in scans[0].stacks
@@ -53,50 +43,21 @@ class SpectraFitter:
             self.zones = [_refined_zones(*each, correction) for each in zip(scans, by_scan, residuals, strict=True)]
         self.water_corrected = beam.water_corrected
         self._check(residuals, beam)
-        self.table = _table(samples, energies_kev, beam)
+        materials = [sample.material for sample in samples]
+        sees_edge = self.bases > 2 and any(material.iodine_mg_ml for material in materials)
+        self.table = spanning_table(materials, energies_kev, sees_iodine_edge=sees_edge)
 
     def fit(self, kept: Collection[Sample]) -> LearnedSpectra:
         beam = with_bases(fit_beam(self.zones, kept, self.highest_kev, [self.water_corrected]), kept, self.bases)
         correction = Correction(beam=beam, rings=self.rings, body_radius_mm=body_radius_mm(self.scans))
         corrected = [correction.apply(scan.images) for scan in self.scans]
-        tissues = [named(name) for name in TISSUES]
-        pixels = [sample.pixels(corrected) for sample in kept] + [_reading(beam, each)[:, None] for each in tissues]
-        materials = [sample.material for sample in kept] + tissues
-        return LearnedSpectra(correction=correction, network=self._network(beam, pixels, materials))
-
-    def _network(self, beam: Beam, pixels: list[Floats], materials: list[Material]) -> Network:
-        """Ridge regression on each insert's mean features. The ridge is the one that errs least on inserts left out.
-
-        The tissues, as the learned spectra would read them, keep the map right where no insert lies.
-        """
-        water = _reading(beam, named("water"))
-        network = Network(water=water, folds=_folds(np.stack([p.mean(1) for p in pixels]), water), readout=np.empty(0))
-        features = np.stack([network.features(each).mean(1, dtype=float) for each in pixels])
-        truth = np.stack([attenuation_per_cm(material, self.energies_kev) for material in materials])
-        sizes = np.maximum(truth, attenuation_per_cm(named("water"), self.energies_kev) / 2)
-        weights = sizes.mean() / sizes.mean(1)
-        weights[-len(TISSUES) :] *= _TISSUE_WEIGHT
-        weights /= np.median(weights)
-        weighted = features * weights[:, None]
-
-        def solver(ridge: float) -> Doubles:
-            penalty = np.diag([1e-7] * len(water) + [ridge] * len(network.folds))
-            return np.linalg.solve(weighted.T @ weighted + penalty, weighted.T * weights)
-
-        def left_out_error(ridge: float) -> float:
-            hat = features @ solver(ridge)
-            return float((np.abs(hat @ truth - truth) / sizes / (1 - hat.diagonal()[:, None]))[: -len(TISSUES)].mean())
-
-        ridges = [ridge for ridge in _RIDGES if len(water) == 2 or ridge >= _WEAKEST_RIDGE_BEYOND_TWO]
-        outputs = _outputs(self.table, materials)
-        return network.model_copy(
-            update={"readout": (solver(min(ridges, key=left_out_error)) @ outputs).T.astype("f4")}
-        )
+        inserts = [(sample.material, sample.pixels(corrected)) for sample in kept]
+        return LearnedSpectra(correction=correction, network=fit_network(inserts, beam, self.table, self.energies_kev))
 
     def _check(self, residuals: Sequence[Floats], beam: Beam) -> None:
         def off(sample: Sample) -> tuple[float, float, Sample]:
             left = residuals[sample.scan][:, sample.interior].mean()
-            return abs(left) / max(_reading(beam, sample.material).mean(), 1), 1000 * left, sample
+            return abs(left) / max(ideal_reading(beam, sample.material).mean(), 1), 1000 * left, sample
 
         share, hu, sample = max(map(off, self.samples), key=lambda each: each[0])
         if share > _WORST_READING:
@@ -120,13 +81,9 @@ def _best_bases(beam: Beam, scans: Sequence[Scan], samples: Sequence[Sample]) ->
     return 2 if len(beam.spectra) == 2 else min(range(2, min(len(beam.spectra), _MOST_BASES) + 1), key=misfit)
 
 
-def _reading(beam: Beam, material: Material) -> Floats:
-    return beam.response @ attenuation_per_cm(material, KEV).astype(np.float32)
-
-
 def _residual(scan: Scan, correction: Correction) -> Floats:
     """What the manifest's phantom does not explain, as (channel, row, column)."""
-    readings = np.stack([_reading(correction.beam, insert.material) for insert in scan.layout.inserts], 1)
+    readings = np.stack([ideal_reading(correction.beam, insert.material) for insert in scan.layout.inserts], 1)
     return _linearised_mean(scan, correction) - np.tensordot(readings, scan.placement.shares(), 1)
 
 
@@ -138,43 +95,8 @@ def _linearised_mean(scan: Scan, correction: Correction) -> Floats:
 def _refined_zones(scan: Scan, samples: Sequence[Sample], residual: Floats, correction: Correction) -> Zones:
     """Without the rings, and with what the manifest leaves out added to the beam's path."""
     if correction.rings:
-        rings = _linearised_mean(scan, correction.model_copy(update={"rings": None})) - _linearised_mean(
-            scan, correction
-        )
+        with_rings = _linearised_mean(scan, correction.model_copy(update={"rings": None}))
+        rings = with_rings - _linearised_mean(scan, correction)
         scan = replace(scan, images=replace(scan.images, values=scan.images.values - rings))
     unsure = ~np.any([scan.air, *(sample.interior for sample in samples)], 0)
     return zones_of(scan, samples, (residual * unsure, correction.beam.curves))
-
-
-def _folds(readings: Floats, water: Floats) -> Doubles:
-    """Evenly spread once the directions from water to the materials are whitened, where they differ most."""
-    offsets = readings - water
-    directions = offsets / np.maximum(np.linalg.norm(offsets, axis=1, keepdims=True), 0.05)
-    spread = directions.T @ directions / len(directions) + 1e-5 * np.eye(len(water))
-    if len(water) == 2:
-        angles = np.arange(UNITS) * np.pi / UNITS
-        normals = np.column_stack([np.cos(angles), np.sin(angles)])
-    else:
-        normals = np.random.default_rng(0).normal(size=(UNITS, len(water)))
-    return normals / np.linalg.norm(normals, axis=1, keepdims=True) @ np.linalg.inv(np.linalg.cholesky(spread))
-
-
-def _table(samples: Sequence[Sample], energies_kev: Sequence[float], beam: Beam) -> EnergyTable:
-    """The fewest curves that mix to every insert's and tissue's attenuation, relative to water's."""
-    materials = [sample.material for sample in samples] + [named(name) for name in TISSUES]
-    kev = energy_grid(materials, energies_kev)
-    water = attenuation_per_cm(named("water"), kev)
-    relative = np.stack([attenuation_per_cm(material, kev) / water for material in materials])
-    _, strengths, shapes = np.linalg.svd(relative, full_matrices=False)
-    count = min(int((strengths > _TABLE_TOLERANCE * strengths[0]).sum()), _MOST_OUTPUTS)
-    below_edge = beam.spectra[:, k_edge_kev("I") > KEV].sum(1)
-    sees_edge = len(below_edge) > 2 and below_edge.max() > 0.2 and any(m.iodine_mg_ml for m in materials)
-    curves = shapes[:count] * water * np.sqrt(len(kev))
-    return EnergyTable(kev=kev, curves=curves, references=reference_curves(kev), sees_iodine_edge=sees_edge)
-
-
-def _outputs(table: EnergyTable, materials: Sequence[Material]) -> Doubles:
-    """(material, output): what the table must be given to yield each material's attenuation."""
-    kev, water = table.kev.astype(float), table.references[0].astype(float)
-    curves = np.stack([attenuation_per_cm(material, kev) for material in materials])
-    return np.linalg.lstsq((table.curves / water).T, (curves / water).T)[0].T
