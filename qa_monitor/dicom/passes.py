@@ -21,7 +21,8 @@ def split_passes(images: list[Image]) -> list[list[Image]]:
     passes: list[_Pass] = []
     for piece in _pieces(images):
         # A slab continues the pass before it. Earlier ones need a look only when passes alternate.
-        joined = next((found for found in passes[-8:] if found.overlap(piece) <= 1), None)
+        fitting = (found for found in passes[-8:] if found.overlap(piece, _reach_mm(piece)) <= 1)
+        joined = min(fitting, key=lambda found: found.overlap(piece, SAME_POSITION_MM), default=None)
         if joined is None:
             passes.append(joined := _Pass())
         joined.add(piece)
@@ -38,18 +39,21 @@ class _Pass:
         for image in piece:
             insort(self.locations_mm, image.frame.location_mm)
 
-    def overlap(self, piece: list[Image]) -> int:
-        """How many of the piece's slices lie on one of ours, or too close for the piece's own spacing."""
-        locations_mm = [image.frame.location_mm for image in piece]
-        steps_mm = [b - a for a, b in pairwise(locations_mm)]
-        reach_mm = max(0.75 * min([piece[0].technique.thickness_mm or 0, *steps_mm]), SAME_POSITION_MM)
-        ours = self.locations_mm
-        return sum(bisect_left(ours, z - reach_mm) < bisect_left(ours, z + reach_mm) for z in locations_mm)
+    def overlap(self, piece: list[Image], reach_mm: float) -> int:
+        """How many of the piece's slices lie so close to one of ours."""
+        ours, theirs = self.locations_mm, (image.frame.location_mm for image in piece)
+        return sum(bisect_left(ours, z - reach_mm) < bisect_left(ours, z + reach_mm) for z in theirs)
 
     def stacks(self) -> list[list[Image]]:
         """More than one where every image has an acquisition number of its own, and most positions come again."""
         first, *repeats = _layers(self.images)
         return [first, *(layer for layer in repeats if len(layer) > max(1, len(first) / 2))]
+
+
+def _reach_mm(piece: list[Image]) -> float:
+    """A slice nearer than this to one of the piece's can't be its neighbour."""
+    steps_mm = [b.frame.location_mm - a.frame.location_mm for a, b in pairwise(piece)]
+    return max(0.75 * min([piece[0].technique.thickness_mm or 0, *steps_mm]), SAME_POSITION_MM)
 
 
 def _pieces(images: list[Image]) -> Iterator[list[Image]]:
