@@ -10,34 +10,22 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from benchmarks import Row
-from tests import ct
+from benchmarks.inputs import write_series
 from tests.orthanc import answers_echo, orthanc, storescu
 from tests.support import QA_MONITOR, eventually, free_port
 
 SERIES, SLICES, ROUNDS = 4, 400, 3
-PRIVATE_ELEMENTS = 150
-"""A scanner's header is about this much longer than a generated one."""
 
 Receiver = Callable[[Path], AbstractContextManager[int]]
 
 
 def run(scratch: Path) -> Iterator[Row]:
-    folders = [_write_series(scratch / f"series-{number}") for number in range(SERIES)]
+    folders = sorted(write_series(scratch, "sent", series=SERIES, slices=SLICES).iterdir())
     for label, senders in (("one association", [folders]), ("four associations", [[folder] for folder in folders])):
         # They take turns, so that a change in the machine's mood meets both.
         rates = [[_rate(receiver, scratch, senders) for receiver in (_qa_monitor, _orthanc)] for _ in range(ROUNDS)]
         ours, theirs = map(statistics.median, zip(*rates, strict=True))
         yield Row(f"Durable receive, {label}", ours, "Orthanc with TCP_NODELAY=1", theirs, "images/s", "1.5×")
-
-
-def _write_series(folder: Path) -> Path:
-    images = ct.ct_series(pixels=[ct.water_phantom(512)] * SLICES)
-    for image in images:
-        block = image.private_block(0x0019, "BENCHMARK", create=True)
-        for offset in range(PRIVATE_ELEMENTS):
-            block.add_new(offset, "LO", f"value {offset}")
-    ct.write(folder, images)
-    return folder
 
 
 def _rate(receiver: Receiver, scratch: Path, senders: list[list[Path]]) -> float:

@@ -5,13 +5,13 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from qa_monitor.dashboard.site import Site
-from qa_monitor.store.tables.reports import ReportRow
+from qa_monitor.store.reports import find_report
 
 
 def report(site: Site, request: Request) -> Response:
     report_id, form = request.path_params["report_id"], request.path_params["form"]
     with site.db.read() as session:
-        found = session.get(ReportRow, report_id) if report_id < 2**31 and form in ("pdf", "csv") else None
+        found = find_report(session, report_id) if report_id < 2**31 and form in ("pdf", "csv") else None
         if found is None:
             raise HTTPException(404, "There is no such report.")
         content, media_type = (found.pdf, "application/pdf") if form == "pdf" else (found.csv, "text/csv")

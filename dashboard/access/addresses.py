@@ -4,20 +4,13 @@ Any web page that a user has open can send requests to loopback, directly or by 
 The first shows in `Origin`, the second in `Host`.
 """
 
-import ipaddress
 import socket
 from urllib.parse import urlsplit
 
 from starlette.requests import HTTPConnection
 
+from qa_monitor.loopback import is_loopback
 from qa_monitor.settings import Settings
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def reachable_from_outside(settings: Settings) -> bool:

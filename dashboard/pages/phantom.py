@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 from datetime import timedelta
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import streamlit as st
 from markupsafe import Markup
@@ -101,12 +99,10 @@ def _upload() -> None:
 
 def _spool(file: UploadedFile) -> str | None:
     """Why the file was refused, if it was."""
-    settings = frame.site().settings
-    with TemporaryDirectory(dir=settings.data_dir) as folder:
-        path = Path(folder, "upload")
-        path.write_bytes(file.getbuffer())
-        try:
-            Spool.of(settings).add_file(path)
-        except InputError as error:
-            return str(error).replace(str(path), file.name)
+    try:
+        Spool.of(frame.site().settings).add_bytes(file.getvalue())
+    except InputError as error:
+        return f"{file.name}: {error}"
+    except OSError as error:
+        return f"{file.name}: {error.strerror}"
     return None

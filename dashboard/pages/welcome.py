@@ -3,8 +3,8 @@
 import socket
 
 from qa_monitor.dashboard import frame, ui, words
-from qa_monitor.dashboard.access.addresses import is_loopback
 from qa_monitor.dashboard.pages import failures, senders
+from qa_monitor.loopback import is_loopback
 from qa_monitor.receive.senders import Outcome, last_attempt
 from qa_monitor.receive.spool import Spool
 from qa_monitor.store.exam_search import failed_series, set_aside

@@ -1,7 +1,7 @@
 """Options and output that commands share."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from qa_monitor.errors import InputError
+from qa_monitor.progress import Report
 
 if TYPE_CHECKING:
     from qa_monitor.settings import Settings
@@ -45,7 +46,7 @@ def print_table(headings: list[str], rows: list[list[str]]) -> None:
 
 
 @contextmanager
-def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
+def progress_bar() -> Iterator[Report]:
     """Yields `report(step, done, total)`, which draws on standard error if that is a terminal."""
     from rich.console import Console
     from rich.progress import Progress

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from qa_monitor.errors import InputError
+from qa_monitor.loopback import is_loopback
 from qa_monitor.pipeline.workers import Workers, WorkersLostError
 from qa_monitor.settings import Settings
 
@@ -44,7 +45,7 @@ def cluster_workers(address: str, settings: Settings) -> Iterator[Workers]:
             tls_client_cert=str(settings.dask_tls_certificate),
             tls_client_key=settings.dask_tls_key and str(settings.dask_tls_key),
         )
-    elif place.hostname not in ("localhost", "127.0.0.1", "::1"):
+    elif not is_loopback(place.hostname or ""):
         raise InputError("A Dask cluster runs whatever it is sent, so off loopback its address must begin with tls://")
     try:
         client = Client(address, security=security, set_as_default=False, timeout=10)

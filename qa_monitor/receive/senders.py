@@ -4,7 +4,6 @@ Both are files in the spool, which every receiver shares: none of them needs the
 """
 
 import hashlib
-import ipaddress
 import os
 import uuid
 from collections.abc import Iterable, Iterator
@@ -20,6 +19,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from qa_monitor.clock import utc_now
 from qa_monitor.errors import InputError
+from qa_monitor.loopback import is_loopback
 from qa_monitor.peers import Sender
 from qa_monitor.receive.spool import Spool
 from qa_monitor.settings import Settings
@@ -54,12 +54,7 @@ _ATTEMPT = TypeAdapter(Attempt)
 
 
 def takes_only_listed(settings: Settings) -> bool:
-    host = settings.dicom_host
-    try:
-        on_loopback = ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        on_loopback = host == "localhost"
-    return not on_loopback or bool(settings.dicom_senders)
+    return not is_loopback(settings.dicom_host) or bool(settings.dicom_senders)
 
 
 def is_listed(settings: Settings, ae_title: str, address: str) -> bool:

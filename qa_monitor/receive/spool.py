@@ -110,6 +110,12 @@ class Spool:
             kind = NoRoomError if error.errno in (errno.ENOSPC, errno.EDQUOT) else InputError
             raise kind(f"{path}: {error.strerror}") from None
 
+    def add_bytes(self, data: bytes) -> str:
+        """The same for an upload, which then lies nowhere outside the spool."""
+        with self.incoming() as incoming:
+            incoming.write(data)
+            return self.keep(incoming)
+
     def _place(self, source: str, key: str, name: str) -> None:
         folder = f"{self._series}/{key}"
         if not self._link(source, key, first := f"{folder}/{name}.dcm"):

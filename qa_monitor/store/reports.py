@@ -1,11 +1,9 @@
 """Past reports, and the schedules of those to come."""
 
-from typing import Literal
 
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
-from qa_monitor.errors import InputError
 from qa_monitor.store.tables.reports import ReportRow, ScheduleRow
 
 
@@ -27,7 +25,5 @@ def past_reports(session: Session, limit: int = 100) -> list[ReportRow]:
     return list(session.scalars(select(ReportRow).order_by(ReportRow.id.desc()).limit(limit)))
 
 
-def report_file(session: Session, report_id: int, form: Literal["pdf", "csv"]) -> bytes:
-    if (report := session.get(ReportRow, report_id)) is None:
-        raise InputError(f"There is no report {report_id}.")
-    return report.pdf if form == "pdf" else report.csv
+def find_report(session: Session, report_id: int) -> ReportRow | None:
+    return session.get(ReportRow, report_id)

@@ -7,7 +7,7 @@ from qa_monitor.reports import schedules as scheduling
 from qa_monitor.reports.delivery import deliver
 from qa_monitor.reports.destinations import add_destination
 from qa_monitor.reports.schedules import add_schedule, write_due
-from qa_monitor.store.reports import past_reports, remove_schedule, report_file, schedules
+from qa_monitor.store.reports import find_report, past_reports, remove_schedule, schedules
 from qa_monitor.surveillance.periods import Period
 from tests.history import add_exams, scanner_id
 
@@ -99,4 +99,4 @@ def test_a_report_of_chosen_scanners_is_mailed_and_kept_unchanged(db, settings, 
     assert files["pdf"].startswith(b"%PDF") and b"CT 1" in files["csv"] and b"Not chosen" not in files["csv"]
     with db.read() as session:
         [report] = past_reports(session)
-        assert files == {form: report_file(session, report.id, form) for form in ("pdf", "csv")}
+        assert files == {form: getattr(find_report(session, report.id), form) for form in ("pdf", "csv")}
