@@ -15,8 +15,8 @@ from qa_monitor.training.spectral.fit_beam import ideal_reading
 from qa_monitor.training.spectral.zones import Doubles
 
 UNITS = 12
-_RIDGES = (1e3, 1e-1, 1e-2, 1e-3, 1e-4, 1e-5)
-"""The first switches the hidden layer off."""
+_RIDGES = (1e3, 1e-1, 1e-2, 1e-3, 1e-4)
+"""The first switches the hidden layer off. Any weaker than the last gives folds so steep that noise biases the map."""
 _WEAKEST_RIDGE_BEYOND_TWO = 1e-2
 """From three channels up the linear path is nearly exact, and a few dilution series leave most directions untried."""
 _TISSUE_WEIGHT = 0.3
