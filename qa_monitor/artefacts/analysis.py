@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from qa_monitor.artefacts.evidence import log_odds
-from qa_monitor.artefacts.findings import finding, score
+from qa_monitor.artefacts.findings import borne_out, finding, score
 from qa_monitor.artefacts.network import Floats, Model, as_square, load_model
 from qa_monitor.artefacts.physics import SliceSurvey, StackSurvey, ring_heat_map, survey_slice, survey_stack
 from qa_monitor.artefacts.results import Artefact, Finding, Measures, StackResult
@@ -53,7 +53,7 @@ def combine(stack: Stack, parts: Sequence[Part], model: Path | None, *, review_i
     if not slices:
         return StackResult(network.version, 0, {}, Measures(), False, None, None, None, unread)
     survey = survey_stack(stack, [replace(measured.survey, index=index) for index, measured in slices.items()])
-    findings = _findings(slices, survey)
+    findings = _findings(stack, slices, survey)
     kept = slices_to_keep(findings, list(slices)) if review_images and not stack.burned_in else []
     return StackResult(
         model_version=network.version,
@@ -80,9 +80,11 @@ def _measure_slice(stack: Stack, index: int, network: Model) -> MeasuredSlice | 
     return MeasuredSlice(network.version, evidence, reading.error_hu, survey_slice(stack, index, image))
 
 
-def _findings(slices: dict[int, MeasuredSlice], survey: StackSurvey) -> dict[Artefact, Finding]:
+def _findings(stack: Stack, slices: dict[int, MeasuredSlice], survey: StackSurvey) -> dict[Artefact, Finding]:
     evidences = np.array([measured.evidence for measured in slices.values()])
     errors_hu = np.array([measured.error_hu for measured in slices.values()])
+    motion = list(Artefact).index(Artefact.MOTION)
+    evidences[:, motion] = borne_out(evidences[:, motion], [stack.frames[index].location_mm for index in slices])
     findings = {name: finding(list(slices), evidences[:, k], errors_hu[:, k]) for k, name in enumerate(Artefact)}
     # The polar statistic sees far fainter rings. The network adds plain ones around a centre that it missed.
     if survey.ring.flagged or not findings[Artefact.RING].flagged:

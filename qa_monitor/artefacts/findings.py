@@ -11,6 +11,7 @@ from qa_monitor.artefacts.results import Finding
 
 # How fast high evidence thins out among clean slices: by e for each 1/TAIL_RATE, or faster.
 TAIL_RATE = 1.5
+NEIGHBOUR_MM = 10
 _Evidence = TypeVar("_Evidence", float, Floats)
 
 
@@ -22,6 +23,18 @@ def stack_evidence(evidence: Floats) -> float:
     slice keeps its own evidence, and a few clear slices still carry a long series.
     """
     return float(np.logaddexp.reduce(TAIL_RATE * evidence.astype(float)) - math.log(len(evidence))) / TAIL_RATE
+
+
+def borne_out(evidence: Floats, locations_mm: Sequence[float]) -> Floats:
+    """Evidence that stands above both neighbouring slices is moved halfway down to the higher one.
+
+    This is for motion, which spoils all the slices of one rotation and so seldom shows in one alone.
+    """
+    near = np.abs(np.diff(locations_mm)) <= NEIGHBOUR_MM
+    best = np.full(len(evidence), np.nan, np.float32)
+    best[1:][near] = evidence[:-1][near]
+    best[:-1][near] = np.fmax(best[:-1], evidence[1:])[near]
+    return np.fmin(evidence, (evidence + best) / 2)
 
 
 def score(evidence: _Evidence) -> _Evidence:

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from qa_monitor.artefacts.analysis import combine, measure
 from qa_monitor.artefacts.evidence import excess_path_mm, log_odds
-from qa_monitor.artefacts.findings import finding, stack_evidence
+from qa_monitor.artefacts.findings import borne_out, finding, stack_evidence
 from qa_monitor.artefacts.network import INPUT_SIZE, Reading, as_square
 from qa_monitor.artefacts.results import Artefact, Finding
 from qa_monitor.artefacts.review_images import read_review_images, render, slices_to_keep
@@ -42,6 +42,12 @@ def test_a_few_clear_slices_flag_a_long_stack():
     evidence[200:203] = [4, 5, 4]
     found = finding(range(600), evidence, np.full(600, 80, np.float32))
     assert (found.flagged, found.slices, found.worst_slice, found.severity_hu) == (True, (200, 201, 202), 201, 80)
+
+
+def test_motion_in_one_slice_alone_counts_for_less_unless_it_has_no_neighbour():
+    evidence = np.float32([-1, 3, -3, 2, 2, 5])
+    assert borne_out(evidence, [0, 5, 10, 15, 20, 60]).tolist() == [-1, 1, -3, 2, 2, 5]
+    assert borne_out(evidence[:1], [0]).tolist() == [-1]
 
 
 def test_metal_needs_something_dense():

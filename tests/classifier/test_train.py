@@ -131,6 +131,11 @@ def test_what_is_no_model_of_ours_is_refused(tmp_path, metadata, message):
     assert not list(tmp_path.iterdir())
 
 
-def test_the_contact_sheet_has_a_row_for_each_class(anatomy):
-    sheet = cv2.imdecode(np.frombuffer(contact_sheet(anatomy, 0, unreported, size=128), np.uint8), cv2.IMREAD_GRAYSCALE)
+def test_the_contact_sheet_has_a_row_for_each_class(tmp_path):
+    # On so small a matrix, motion shows only where the pixels are fine.
+    for seed, pixel_mm in enumerate([1.2, 3.3]):
+        write(tmp_path, [body(128, seed).hu], PixelSpacing=[pixel_mm] * 2)
+    sheet = cv2.imdecode(
+        np.frombuffer(contact_sheet(tmp_path, 0, unreported, size=128), np.uint8), cv2.IMREAD_GRAYSCALE
+    )
     assert all(row.any() for row in np.split(sheet, len(Artefact)))

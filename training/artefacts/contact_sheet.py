@@ -17,7 +17,10 @@ COLUMNS = 5
 
 
 def contact_sheet(anatomy: Path, seed: int, report: Report, size: int = INPUT_SIZE) -> bytes:
-    """A PNG with a row for each class, from just visible on the left to gross on the right."""
+    """A PNG with a row for each class, from just visible on the left to gross on the right.
+
+    A tile stays black if no slice can show the class.
+    """
     rng = np.random.default_rng(seed)
     slices = read_anatomy(anatomy, size)
     hosts = with_variants([slices[k] for k in rng.choice(len(slices), 60)], seed)
