@@ -68,3 +68,10 @@ def main() -> None:
         app()
     except InputError as error:
         sys.exit(f"qa-monitor: {error}")
+    except Exception as error:
+        # Imported only now, so that commands which need no database never load it.
+        from qa_monitor.store.database import DatabaseUnavailable, cause
+
+        if not isinstance(error, DatabaseUnavailable):
+            raise
+        sys.exit(f"qa-monitor: The database is not available: {cause(error)}")

@@ -15,9 +15,9 @@ from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, generate_uid
 from pydicom.valuerep import DSfloat, validate_value
 
 from qa_monitor import __version__
+from qa_monitor.dicom.kinds import OWN_MAKER
 from qa_monitor.dicom.model import Frame, Geometry, Stack, Vector
 
-MAKER = "QA Monitor"
 NOT_FOR_DIAGNOSIS = "NOT FOR DIAGNOSIS"
 PADDING = -32768
 _FIRST_SERIES_NUMBER = 9001
@@ -145,7 +145,7 @@ def _shared_elements(source: Source, scale: Scale, number: int, derivation: str,
         SeriesNumber=_FIRST_SERIES_NUMBER + number,
         SeriesDescription=f"{scale.title} {NOT_FOR_DIAGNOSIS}",
         DerivationDescription=f"{scale.title} from {derivation}"[:1000],
-        Manufacturer=MAKER,
+        Manufacturer=OWN_MAKER,
         SoftwareVersions=__version__,
         ContentDate=f"{now:%Y%m%d}",
         ContentTime=f"{now:%H%M%S}",

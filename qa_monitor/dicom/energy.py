@@ -3,12 +3,12 @@
 import re
 
 from qa_monitor.dicom.headers import Header
-from qa_monitor.dicom.kinds import image_type
+from qa_monitor.dicom.kinds import as_words, image_type
 from qa_monitor.dicom.model import Channel
 
-_KEV = r"(?<![\d.])(?<!\d-)(\d{2,3}(?:\.\d+)?)[ _]?KEV"
+_KEV = r"(?<![\d.])(?<!\d-)(\d{2,3}(?:\.\d+)?) ?KEV"
 _MARKED_IN_IMAGE_TYPE = {"VMI", "GSI MONO", "MONOE"}
-_MARKED_IN_DESCRIPTION = re.compile(r"MONO|\bVM[IA]|\bME[ _+]?\d")
+_MARKED_IN_DESCRIPTION = re.compile(r"MONO|\bVM[IA]|\bME[ +]?\d")
 
 
 def kvp(header: Header) -> float | None:
@@ -28,6 +28,6 @@ def _monoenergetic_kev(header: Header) -> float | None:
     if stated := characteristics.positive("MonoenergeticEnergyEquivalent"):
         return stated
     values = image_type(header)
-    texts = " ".join([*values, header.text("SeriesDescription"), header.text("ImageComments")]).upper()
+    texts = as_words(*values, header.text("SeriesDescription"), header.text("ImageComments"))
     marked = _MARKED_IN_IMAGE_TYPE & set(values) or _MARKED_IN_DESCRIPTION.search(texts)
     return float(match[1]) if marked and (match := re.search(_KEV, texts)) else None

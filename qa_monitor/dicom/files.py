@@ -23,8 +23,9 @@ warnings.filterwarnings("ignore", module="pydicom")
 
 PARSE_ERRORS = (ValueError, TypeError, LookupError, OSError, EOFError, RuntimeError, struct.error, BytesLengthException)
 """What pydicom raises on bytes that break the standard."""
+UNREADABLE = "it can't be read"
 _FIRST_PIXEL_TAG = 0x7FE00008
-_PER_FRAME_GROUPS = 0x52009230
+PER_FRAME_GROUPS = 0x52009230
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ def parse(path: Path) -> ParsedFile:
     except RecursionError:
         raise RefusedError("its sequences are nested too deeply") from None
     except (PermissionError, FileNotFoundError) as error:
-        raise RefusedError(f"it can't be read ({error.strerror})") from None
+        raise RefusedError(f"{UNREADABLE} ({error.strerror})") from None
     except (*PARSE_ERRORS, zlib.error):
         raise DamagedImageError("its header can't be parsed") from None
 
@@ -136,6 +137,6 @@ class _Rationed:
     def at_pixels(self, tag: int, vr: str | None, length: int) -> bool:
         # pydicom's tags compare in Python, at many times the cost.
         number = int(tag)
-        if number == _PER_FRAME_GROUPS:
+        if number == PER_FRAME_GROUPS:
             self._reads_left = 1_500_000
         return number >= _FIRST_PIXEL_TAG

@@ -12,10 +12,13 @@ from pydicom.multival import MultiValue
 from pydicom.sequence import Sequence
 from pydicom.tag import Tag
 
-from qa_monitor.dicom.files import PARSE_ERRORS, parse
+from qa_monitor.dicom.files import PARSE_ERRORS, PER_FRAME_GROUPS, parse
+from qa_monitor.dicom.limits import RefusedError
 from qa_monitor.dicom.model import Frame
 
 _MAX_TEXT = 256
+_MAX_VALUE_BYTES = 256 << 10
+_MAX_FRAME_BYTES = 16 << 10
 _tag = cache(tag_for_keyword)
 
 
@@ -63,8 +66,11 @@ class Header:
 
     def frames(self, count: int) -> Iterator["Header"]:
         """The header of each of the object's frames, as far as it describes them."""
+        per_frame = self.elements.get(PER_FRAME_GROUPS)
+        if isinstance(per_frame, RawDataElement) and per_frame.length > _MAX_VALUE_BYTES + count * _MAX_FRAME_BYTES:
+            raise RefusedError(f"its per-frame groups are past the limit of {_MAX_FRAME_BYTES >> 10} kB a frame")
         shared = self._with_groups(next(self.items("SharedFunctionalGroupsSequence"), None))
-        if not self.values("PerFrameFunctionalGroupsSequence") and count == 1:
+        if count == 1 and not self.values("PerFrameFunctionalGroupsSequence"):
             yield shared
         for _, groups in zip(range(count), self.items("PerFrameFunctionalGroupsSequence"), strict=False):
             yield shared._with_groups(groups)
@@ -87,6 +93,9 @@ class Header:
             return ()
         if isinstance(element, DataElement):
             return _as_tuple(element.value)
+        # pydicom builds an object for each value or item, so an absurdly long element would cost gigabytes.
+        if element.length > _MAX_VALUE_BYTES and tag != PER_FRAME_GROUPS:
+            return ()
         convert = _convert_short if element.length <= _MAX_TEXT else _convert
         return convert(tag, element.VR, element.value, element.is_implicit_VR, element.is_little_endian, self.encodings)
 

@@ -9,22 +9,28 @@ from qa_monitor.dicom.headers import Header
 OWN_MAKER = "QA Monitor"
 IODINE_MAP = "iodine map, not in HU"
 
+_LARGEST_RESCALE = 1e5
 _SCREENS = {"SCREEN SAVE", "SCREEN_SAVE", "SCREENSAVE", "DOSE_INFO", "DOSE REPORT", "CT_SOM5 PROT", "PROTOCOL"}
 _LOCALIZERS = {"LOCALIZER", "SCOUT", "TOPOGRAM", "SURVIEW"}
-_PROJECTIONS = re.compile(r"\b(MIP|MINIP|M(AX|IN)_IP|VRT|SSD|PROJECTION|RENDER\w*|CURVED|CPR)\b")
+_PROJECTIONS = re.compile(r"\b((THIN|THICK)?MIPS?|MINIP|M(AX|IN) IP|VRT|SSD|PROJECTION|RENDER\w*|CURVED|CPR)\b")
 _MATERIAL_MAPS = {"MAT_SPECIFIC", "MAT_FRACTIONAL", "MAT_MODIFIED", "MAT_VALUE_BASED", "GSI MD"}
 _PHYSICAL_MAPS = {"EFF_ATOMIC_NUM", "ELECTRON_DENSITY", "GSI EFFZ", "ZEFF", "RHO"}
 _MG_PER_ML = re.compile(r"MG ?[/_]? ?(ML|CC|CM\^?3)")
 # Philips and Siemens name a map in its description alone.
 _MAP_DESCRIPTIONS = re.compile(
-    rf"IODINE[ _-]?(MAP|DENSITY|NO WATER|OVERLAY|\(WATER)"
-    rf"|{_MG_PER_ML.pattern}|\bZ[ _-]?EFF|EFFECTIVE[ _-]?Z|ELECTRON DENSITY"
+    rf"^(DE )?IODINE\b|IODINE[ -]?(MAP|DENSITY|NO WATER|OVERLAY|\(WATER)|{_MG_PER_ML.pattern}"
+    r"|\bZ[ -]?EFF|EFFECTIVE[ -]?Z|\bRHO\b|ELECTRON DENSITY|\b(CBF|CBV|MTT|TTP|TMAX)\b"
 )
 _OTHER_CONTRAST = re.compile(r"CALCIUM|WATER ?\(|HAP\b|URIC|GADOLINIUM|\bFAT\b|IRON")
 
 
 def image_type(header: Header) -> tuple[str, ...]:
     return tuple(value.upper() for value in header.texts("FrameType") or header.texts("ImageType"))
+
+
+def as_words(*texts: str) -> str:
+    """Scanners join the words of a name with underscores."""
+    return " ".join(texts).upper().replace("_", " ")
 
 
 def foreign_reason(header: Header, media_class_uid: str) -> str | None:
@@ -46,17 +52,19 @@ def unassessable_reason(header: Header) -> str | None:
     values = image_type(header)
     derived = "DERIVED" in values
     # Original slices are often named after the reformats that will be made of them.
-    description = header.text("SeriesDescription").upper() if derived or "SECONDARY" in values else ""
+    description = as_words(header.text("SeriesDescription")) if derived or "SECONDARY" in values else ""
     if header.text("Manufacturer") == OWN_MAKER:
         return "a map made by QA Monitor"
     if _LOCALIZERS & set(values):
         return "localizer"
-    if _PROJECTIONS.search(" ".join([*values, description])):
+    if _PROJECTIONS.search(as_words(*values, description)):
         return "projection or rendering, not a slice"
     if header.text("PhotometricInterpretation") not in ("MONOCHROME2", "MONOCHROME1", ""):
         return "colour image, not in HU"
     if header.number("RescaleIntercept") is None or not header.number("RescaleSlope"):
         return "no rescale, so the units are unknown"
+    if not all(abs(header.number(name) or 0) < _LARGEST_RESCALE for name in ("RescaleSlope", "RescaleIntercept")):
+        return "its rescale is implausible for HU"
     return _units_reason(header.text("RescaleType").upper(), set(values), description, derived)
 
 

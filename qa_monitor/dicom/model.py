@@ -119,7 +119,7 @@ class Stack:
     """Parallel slices of one series with one energy and one pass, sorted by position."""
 
     key: str
-    """Safe in a file name, unique, and the same when a late image joins the stack."""
+    """Safe in a file name, and unique: from its series, and its place among the series' stacks."""
     origin: Origin
     frame_of_reference_uid: str
     acquisition_number: int | None

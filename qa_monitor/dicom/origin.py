@@ -40,8 +40,11 @@ def read_origin(header: Header, path: Path, zone: ZoneInfo | None) -> Origin:
 
 
 def read_uid(header: Header, keyword: str) -> str:
+    return safe_uid(header.text(keyword))
+
+
+def safe_uid(text: str) -> str:
     """Free text in place of a UID could name the patient, so it is replaced by a UID derived from it."""
-    text = header.text(keyword)
     if re.fullmatch(r"[0-9.]{0,128}", text):
         return text
     return f"2.25.{int.from_bytes(blake2b(text.encode(), digest_size=16).digest())}"

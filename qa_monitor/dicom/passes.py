@@ -21,7 +21,9 @@ def split_passes(images: list[Image]) -> list[list[Image]]:
     passes: list[_Pass] = []
     for piece in _pieces(images):
         # A slab continues the pass before it. Earlier ones need a look only when passes alternate.
-        fitting = (found for found in passes[-8:] if found.overlap(piece, _reach_mm(piece)) <= 1)
+        fitting = (
+            found for found in passes[-8:] if found.overlap(piece, _reach_mm(piece)) <= (2 if len(piece) >= 8 else 1)
+        )
         joined = min(fitting, key=lambda found: found.overlap(piece, SAME_POSITION_MM), default=None)
         if joined is None:
             passes.append(joined := _Pass())
@@ -45,7 +47,7 @@ class _Pass:
         return sum(bisect_left(ours, z - reach_mm) < bisect_left(ours, z + reach_mm) for z in theirs)
 
     def stacks(self) -> list[list[Image]]:
-        """More than one where every image has an acquisition number of its own, and most positions come again."""
+        """More than one where the pieces were single slices, and most positions come again."""
         first, *repeats = _layers(self.images)
         return [first, *(layer for layer in repeats if len(layer) > max(1, len(first) / 2))]
 
@@ -60,10 +62,17 @@ def _pieces(images: list[Image]) -> Iterator[list[Image]]:
     ordered = sorted(images, key=_acquisition_order)
     by_label: dict[Hashable, list[Image]] = defaultdict(list)
     pauses = 0
+    # Some scanners count every image as an acquisition, which then says nothing of passes.
+    numbered = len({image.acquisition_number for image in images}) < len(images)
     for previous, image in pairwise([ordered[0], *ordered]):
         pauses += image.origin.acquired - previous.origin.acquired > _PAUSE and not image.origin.acquired_is_arrival
         reconstruction = image.technique.kernel, image.technique.thickness_mm, image.image_type
-        acquisition = pauses, image.acquisition_number, image.temporal_position, image.frame_of_reference_uid
+        acquisition = (
+            pauses,
+            numbered and image.acquisition_number,
+            image.temporal_position,
+            image.frame_of_reference_uid,
+        )
         by_label[acquisition, reconstruction].append(image)
     for labelled in by_label.values():
         yield from _layers(labelled)

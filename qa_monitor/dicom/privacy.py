@@ -9,8 +9,9 @@ from qa_monitor.dicom.headers import Header
 
 # Phantoms and test patients are named with the words that their protocols use. Alone, these identify no one.
 _CT_WORDS = re.compile(
-    "abdomen|acr|adult|air|body|brain|calibration|catphan|check|chest|constancy|ct|daily|de|dual|energy|gammex|head"
-    "|monthly|neck|noise|pelvis|phantom|physics|qa|qc|routine|service|spectral|spine|test|thorax|water|weekly",
+    "abdomen|acr|adult|air|angio|ankle|body|bone|brain|calibration|cardiac|catphan|check|chest|colon|constancy"
+    "|contrast|ct|daily|de|dose|dual|energy|fast|foot|gammex|hand|head|heart|high|hip|knee|liver|long|low|lung|monthly"
+    "|neck|noise|pelvis|phantom|physics|qa|qc|routine|service|short|spectral|spine|stone|test|thorax|water|weekly",
     re.IGNORECASE,
 )
 _NAMES = ("PatientName", "OtherPatientNames", "PatientBirthName", "PatientMotherBirthName")
@@ -19,6 +20,8 @@ _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct",
 _LETTERS = re.compile(r"[^\W\d_]+")
 _CAPITALISED_PARTS = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _SPELLED_OUT = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "æ": "ae", "ø": "oe", "å": "aa"})
+_TELLING_LETTERS = 5
+_MOST_NAMES = 8
 _FIRST_UNSPACED_SCRIPT = "\u2e80"
 
 
@@ -32,7 +35,7 @@ class Identifiers:
     def of(cls, header: Header) -> "Identifiers":
         others = [item.text("PatientID") for item in header.items("OtherPatientIDsSequence")]
         return cls(
-            names=tuple(name for keyword in _NAMES for name in header.texts(keyword)),
+            names=tuple(name for keyword in _NAMES for name in header.texts(keyword))[:_MOST_NAMES],
             numbers=(*(number for keyword in _NUMBERS for number in header.texts(keyword)), *others),
             birth_date=re.sub(r"\D", "", header.text("PatientBirthDate")),
         )
@@ -47,12 +50,23 @@ def scrub(text: str, patient: Identifiers) -> str:
     patterns += [*_date_patterns(patient.birth_date), *map(re.escape, unspaced)]
     kept = re.sub("|".join(patterns), "", text, flags=re.IGNORECASE) if patterns else text
 
+    # O'Brien and Van der Berg are also typed as one word.
+    joined = {"".join(_LETTERS.findall(part)) for name in patient.names for part in re.split("[=^]", name)}
+    words |= {word for word in joined if not _CT_WORDS.fullmatch(word)}
     spellings = {spelling for word in words if len(word) > 1 for spelling in _spellings(word)}
     spellings |= {first + second for first in spellings for second in spellings}
 
+    def is_name(part: str) -> bool:
+        """A short name must be the whole word, since it hides in too many others."""
+        return not _CT_WORDS.fullmatch(part) and any(
+            name == typed or (len(name) >= _TELLING_LETTERS and name in typed)
+            for typed in _spellings(part)
+            for name in spellings
+        )
+
     def without_names(match: re.Match[str]) -> str:
-        parts = [] if _spellings(match[0]) & spellings else _CAPITALISED_PARTS.split(match[0])
-        return "".join(part for part in parts if not _spellings(part) & spellings)
+        rest = "".join(part for part in _CAPITALISED_PARTS.split(match[0]) if not is_name(part))
+        return "" if is_name(rest) else rest
 
     kept = _LETTERS.sub(without_names, kept)
     return (

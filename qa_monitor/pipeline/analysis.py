@@ -19,7 +19,6 @@ from qa_monitor.progress import Report, unreported
 
 _FILES_A_TASK = 100
 _SLICES_A_TASK = 32
-_NEIGHBOURS = 2
 
 
 @dataclass(frozen=True)
@@ -59,19 +58,19 @@ def analyse(plan: Plan, runner: Runner, options: Options, report: Report = unrep
 def _outcomes(
     stacks: Sequence[Stack], runner: Runner, options: Options, report: Report
 ) -> dict[int, StackResult | TaskFailedError]:
-    spans = [(number, *span) for number, stack in enumerate(stacks) for span in _spans(stack)]
+    excerpts = [(number, excerpt) for number, stack in enumerate(stacks) for excerpt in _excerpts(stack)]
     outcomes: dict[int, StackResult | TaskFailedError] = {}
     parts: dict[int, dict[int, Part]] = defaultdict(dict)
 
     # Drawn on as workers come free, so that a stack which has failed takes no more of their time.
     calls = (
-        (k, (excerpt, span, len(span) == len(stacks[number].frames), options))
-        for k, (number, excerpt, span) in enumerate(spans)
+        (k, (excerpt, len(excerpt.frames) == len(stacks[number].frames), options))
+        for k, (number, excerpt) in enumerate(excerpts)
         if number not in outcomes
     )
     for done, (k, outcome) in enumerate(runner.each(measure_span, calls), 1):
-        report("Analysing", done, len(spans))
-        number = spans[k][0]
+        report("Analysing", done, len(excerpts))
+        number = excerpts[k][0]
         if isinstance(outcome, StackResult | TaskFailedError):
             outcomes[number] = outcome
         else:
@@ -84,11 +83,9 @@ def _outcomes(
     return outcomes | dict(runner.each(combine_parts, combinations))
 
 
-def _spans(stack: Stack) -> Iterator[tuple[Stack, range]]:
-    """Even lots of slices. Each comes in an excerpt, so that no task carries the whole stack."""
+def _excerpts(stack: Stack) -> Iterator[Stack]:
+    """Even lots of slices with no gap in them, so that no task carries the whole stack."""
     for run in stack.runs():
         size = math.ceil(len(run) / math.ceil(len(run) / _SLICES_A_TASK))
         for start in run[::size]:
-            first, stop = max(start - _NEIGHBOURS, run.start), min(start + size, run.stop)
-            frames = stack.frames[first : min(stop + _NEIGHBOURS, run.stop)]
-            yield replace(stack, frames=frames), range(start - first, stop - first)
+            yield replace(stack, frames=stack.frames[start : min(start + size, run.stop)])

@@ -1,6 +1,7 @@
 """Hands settled series to the workers. The spool's markers are the only record of what is still to do."""
 
 import logging
+from collections import deque
 from collections.abc import Collection, Iterator
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager
@@ -29,14 +30,19 @@ class Coordinator:
         self._capacity = 2 * runner.in_flight
         self._threads = ThreadPoolExecutor(self._capacity, thread_name_prefix="series")
         self._active: dict[Future[None], str] = {}
+        # Listed anew only once it is used up, or a long backlog would be listed for each of its series.
+        self._ready: deque[str] = deque()
 
     def step(self, only: Collection[str] | None = None) -> None:
         """Start what is ready, then wait a moment, or until a series ends."""
-        for key in self._ready():
-            if only is None or key in only:
+        if not self._ready and len(self._active) < self._capacity:
+            # A claim that no thread is working on was left by a crash, or set by `import`.
+            found = dict.fromkeys([*self._spool.claimed(), *self._spool.settled(self._settings.quiet_seconds)])
+            self._ready += (key for key in found if only is None or key in only)
+        while self._ready and len(self._active) < self._capacity:
+            key = self._ready.popleft()
+            if key not in self._active.values() and (self._spool.claim(key) or self._spool.is_unfinished(key)):
                 self._active[self._threads.submit(self._process, key)] = key
-            if len(self._active) >= self._capacity:
-                break
         if not self._active:
             self._stopping.wait(POLL_SECONDS)
         for ended in wait(self._active, POLL_SECONDS, FIRST_COMPLETED).done:
@@ -47,14 +53,6 @@ class Coordinator:
         """Unfinished series keep their claims, and the next coordinator starts with them."""
         self._stopping.set()
         self._threads.shutdown(cancel_futures=True)
-
-    def _ready(self) -> Iterator[str]:
-        if len(self._active) >= self._capacity:
-            return
-        yield from (key for key in self._spool.claimed() if key not in self._active.values())
-        for key in self._spool.settled(self._settings.quiet_seconds):
-            if key not in self._active.values() and self._spool.claim(key):
-                yield key
 
     def _process(self, key: str) -> None:
         try:

@@ -1,15 +1,17 @@
 """Deleting patient data: a whole study on request, and review images by age or size."""
 
+import shutil
 from datetime import timedelta
 
 from qa_monitor.clock import utc_now
-from qa_monitor.dicom.images import read_images
+from qa_monitor.dicom.origin import safe_uid
 from qa_monitor.pipeline.spectral_retention import erase_maps
 from qa_monitor.receive.limits import GB
 from qa_monitor.receive.spool import Spool
 from qa_monitor.settings import Settings
+from qa_monitor.spectral.folders import study_folder
 from qa_monitor.store import erasure
-from qa_monitor.store.database import Database
+from qa_monitor.store.database import Database, Session
 from qa_monitor.store.pacs import forget_study
 from qa_monitor.store.review_files import review_path
 
@@ -17,7 +19,7 @@ from qa_monitor.store.review_files import review_path
 def erase_study(db: Database, settings: Settings, study_uid: str) -> int:
     """Its originals, images, maps and rows. Gives the number of series. The files go first, so it can be run again."""
     spool = Spool.of(settings)
-    unanalysed = [key for key in spool.unfinished() if _belongs_to(study_uid, spool, key)]
+    unanalysed = [key for key in spool.unfinished() if safe_uid(spool.study_uid(key)) == study_uid]
     with db.write() as session:
         series_keys, stack_keys = erasure.keys_of_study(session, study_uid)
         keys = {*series_keys, *unanalysed}
@@ -42,5 +44,12 @@ def expire_review_images(db: Database, settings: Settings) -> None:
         erasure.note_review_images_gone(session, [stack.id for stack in stacks])
 
 
-def _belongs_to(study_uid: str, spool: Spool, key: str) -> bool:
-    return any(found.origin and found.origin.study_uid == study_uid for found in read_images(spool.files(key)[:3]))
+def remove_orphans(session: Session, settings: Settings) -> None:
+    """Delete the images that no row knows, as after a restore, since nothing would ever expire or erase them."""
+    stack_keys, study_uids = erasure.owners_of_images(session)
+    for path in settings.review_dir.glob("*/*"):
+        if path.name not in stack_keys:
+            path.unlink(missing_ok=True)
+    for root in (settings.maps_dir, settings.previews_dir):
+        for folder in set(root.glob("*")) - {study_folder(root, study_uid) for study_uid in study_uids}:
+            shutil.rmtree(folder)

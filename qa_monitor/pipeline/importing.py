@@ -18,6 +18,8 @@ from qa_monitor.store.database import Database
 
 # Copying waits on the disk's syncs, which several threads share.
 _COPYING_THREADS = 8
+# The more series wait, the more it costs to count them, so the more steps lie between two counts.
+_SERIES_A_STEP = 100
 
 
 @dataclass(frozen=True)
@@ -60,13 +62,14 @@ def analyse_now(settings: Settings, db: Database, keys: frozenset[str], report: 
     spool, lock, coordinator = Spool.of(settings), CoordinatorLock(db, settings), None
     with ExitStack() as cleanup:
         cleanup.callback(lock.release)
-        while waiting := keys.intersection(spool.unfinished()):
+        while waiting := [key for key in keys if spool.is_unfinished(key)]:
             report("Analysing", len(keys) - len(waiting), len(keys))
             # A claim that no thread is working on is taken up at once, as after a restart.
-            for key in waiting.difference(spool.claimed()):
+            for key in set(waiting).difference(spool.claimed()):
                 spool.claim(key)
             if lock.hold():
                 coordinator = coordinator or cleanup.enter_context(coordinating(settings, db))
-                coordinator.step(only=keys)
+                for _ in range(1 + len(waiting) // _SERIES_A_STEP):
+                    coordinator.step(only=keys)
             else:
                 time.sleep(POLL_SECONDS)

@@ -10,7 +10,9 @@ from itertools import count
 from pathlib import Path
 from typing import TypeVar
 
+from qa_monitor.dicom.files import UNREADABLE
 from qa_monitor.dicom.model import Plan
+from qa_monitor.dicom.origin import safe_uid
 from qa_monitor.pipeline import spectral
 from qa_monitor.pipeline.analysis import Analysis, analyse, plan_files
 from qa_monitor.pipeline.batches import Runner
@@ -21,13 +23,13 @@ from qa_monitor.settings import Settings
 from qa_monitor.store import results
 from qa_monitor.store.database import Database, DatabaseUnavailable, Session, cause
 from qa_monitor.store.review_files import review_path, write_review_file
-from qa_monitor.store.series import has_lost_originals, series_with_originals, stack_keys
+from qa_monitor.store.series import has_lost_originals, note_study, series_with_originals, stack_keys
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _RETRY_SECONDS = 2
-_PLANS_KEPT = 64
+_PLANS_KEPT = 256
 
 
 class SeriesProcessor:
@@ -51,7 +53,7 @@ class SeriesProcessor:
     def fail(self, key: str, reason: str, plan: Plan | None = None) -> None:
         log.error("Series %s failed: %s", key, reason)
         origin = plan.stacks[0].origin if plan and plan.stacks else None
-        self._write(lambda session: results.fail_series(session, key, self._spool.files(key), origin, reason))
+        self._record(key, lambda session: results.fail_series(session, key, self._spool.files(key), origin, reason))
         self._spool.finish(key)
 
     def _analyse(self, key: str, files: tuple[Path, ...]) -> None:
@@ -59,14 +61,18 @@ class SeriesProcessor:
             plan = self._plan(files)
         except TaskFailedError as error:
             return self.fail(key, str(error))
+        if unreadable := next((entry for entry in plan.not_assessed if UNREADABLE in entry.reason), None):
+            self._plan_version.cache_clear()
+            return self.fail(key, unreadable.reason, plan)
         analysis = analyse(plan, self._runner, Options(self._settings.model_at_work, review_images=True))
         if analysis.failed:
             return self.fail(key, analysis.failed[0].reason, plan)
         self._save(key, files, analysis)
         self._spool.discard(path for entry in analysis.not_assessed if entry.foreign for path in entry.paths)
-        for study_uid in {stack.origin.study_uid for stack in (*plan.stacks, *plan.iodine_maps)}:
-            with self._study_locks[hash(study_uid) % len(self._study_locks)]:
-                self._map_study(study_uid)
+        if self._read(lambda session: spectral.may_be_channels(session, plan)):
+            for study_uid in {stack.origin.study_uid for stack in (*plan.stacks, *plan.iodine_maps)}:
+                with self._study_locks[hash(study_uid) % len(self._study_locks)]:
+                    self._map_study(study_uid)
         return None
 
     def _plan(self, files: tuple[Path, ...]) -> Plan:
@@ -75,19 +81,28 @@ class SeriesProcessor:
         except (IndexError, FileNotFoundError):  # Retention or an erasure has just taken the series.
             return Plan((), ())
 
-    def _save(self, key: str, files: tuple[Path, ...], analysis: Analysis) -> None:
-        def save_unless_erased(session: Session) -> bool:
-            if is_wanted := self._spool.is_unfinished(key):
-                for replaced in stack_keys(session, key):
-                    review_path(self._settings, replaced).unlink(missing_ok=True)
-                results.save_series(session, key, files, analysis.stacks, analysis.not_assessed)
-            return is_wanted
+    def _record(self, key: str, change: Callable[[Session], object]) -> None:
+        """Write a series' outcome, unless its study was erased meanwhile, which takes the claim."""
 
-        if not self._write(save_unless_erased):
-            return
+        def unless_erased(session: Session) -> None:
+            if self._spool.is_unfinished(key):
+                change(session)
+                note_study(session, key, safe_uid(self._spool.study_uid(key)))
+
+        self._write(unless_erased)
+
+    def _save(self, key: str, files: tuple[Path, ...], analysis: Analysis) -> None:
+        def replace_result(session: Session) -> None:
+            for replaced in stack_keys(session, key):
+                review_path(self._settings, replaced).unlink(missing_ok=True)
+            results.save_series(session, key, files, analysis.stacks, analysis.not_assessed)
+
+        self._record(key, replace_result)
         for stack, result in analysis.stacks:
             if data := result.review_images:
                 self._patiently(partial(write_review_file, self._settings, stack.key, data))
+            if not self._spool.is_unfinished(key):
+                review_path(self._settings, stack.key).unlink(missing_ok=True)
         slices = sum(result.slices for _, result in analysis.stacks)
         log.info(
             "Series %s: %d slices analysed, %d reasons to set files aside", key, slices, len(analysis.not_assessed)

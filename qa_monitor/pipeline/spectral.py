@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from hashlib import blake2b
 
 from qa_monitor.clock import utc_now
-from qa_monitor.dicom.model import Stack
+from qa_monitor.dicom.model import Plan, Stack
 from qa_monitor.pipeline.spectral_retention import remove_files
 from qa_monitor.settings import Settings
 from qa_monitor.spectral.folders import scan_folder
@@ -54,6 +54,12 @@ class MapTask:
     @property
     def study_uid(self) -> str:
         return self.channels.stacks[0].origin.study_uid
+
+
+def may_be_channels(session: Session, plan: Plan) -> bool:
+    """Whether a series could change its study's maps. At most sites none can, which spares them the pairing."""
+    is_vendors = plan.iodine_maps or any(stack.channel.kev is not None for stack in plan.stacks)
+    return bool(is_vendors or calibrations.calibrations(session))
 
 
 def plan_maps(

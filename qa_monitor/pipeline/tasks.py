@@ -19,9 +19,9 @@ class Options:
     review_images: bool = False
 
 
-def measure_span(excerpt: Stack, span: range, is_whole: bool, options: Options) -> Part | StackResult:
+def measure_span(excerpt: Stack, is_whole: bool, options: Options) -> Part | StackResult:
     """A short stack is finished on the spot, which saves it a round trip."""
-    part = measure(excerpt, span, options.model)
+    part = measure(excerpt, range(len(excerpt.frames)), options.model)
     return combine_parts(excerpt, [part], options) if is_whole else part
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from qa_monitor.errors import InputError
+from qa_monitor.pipeline.erase import remove_orphans
 from qa_monitor.progress import Report
 from qa_monitor.receive.senders import allowed_file
 from qa_monitor.receive.spool import Spool
@@ -56,6 +57,7 @@ def restore(settings: Settings, db: Database, backup: Path, report: Report, *, r
         with stored.read() as source, db.write() as target:
             replace_contents(source, target, report)
             _move_files(Path(scratch), settings)
+            remove_orphans(target, settings)
             for key in match_spool(target, {key: spool.files(key) for key in spool.keys()}):  # noqa: SIM118
                 spool.reopen(key)
         stored.engine.dispose()

@@ -6,6 +6,7 @@ from qa_monitor.store.tables.exams import StackRow
 
 _USUAL_THICKNESS_MM = 5
 _USUAL_KEV = 70
+_SLACK_MM = 5
 
 
 def counted_stacks(stacks: Iterable[StackRow]) -> list[StackRow]:
@@ -32,7 +33,10 @@ def _preference(stack: StackRow) -> tuple[float | str, ...]:
 
 
 def _same_acquisition(chosen: StackRow, other: StackRow) -> bool:
-    if other.first_location_mm > chosen.last_location_mm + 5 or other.last_location_mm < chosen.first_location_mm - 5:
+    shared_mm = min(chosen.last_location_mm, other.last_location_mm) - max(
+        chosen.first_location_mm, other.first_location_mm
+    )
+    if shared_mm + _SLACK_MM < (other.last_location_mm - other.first_location_mm) / 2:
         return False
     # Workstations give derived series numbers and times of their own.
     if other.derived and not chosen.derived:

@@ -9,8 +9,10 @@ from sqlalchemy import delete, exists, func, select, text, update
 from sqlalchemy.orm import Session
 
 from qa_monitor.store.database import Database
+from qa_monitor.store.series import delete_series
 from qa_monitor.store.tables.exams import ExamRow, SeriesRow, StackRow
 from qa_monitor.store.tables.reviews import DrawRow
+from qa_monitor.store.tables.spectral import SpectralScanRow
 from qa_monitor.store.tallies import retally
 
 _BATCH = 5000
@@ -27,9 +29,16 @@ def delete_study(session: Session, study_uid: str) -> None:
     """All other rows that tell of the study hang on its exams or series, and go with them."""
     exams = session.execute(select(ExamRow.scanner_id, ExamRow.acquired).where(ExamRow.study_uid == study_uid)).all()
     session.execute(delete(ExamRow).where(ExamRow.study_uid == study_uid))
-    session.execute(delete(SeriesRow).where(SeriesRow.study_uid == study_uid))
+    delete_series(session, study_uid)
     for scanner_id, acquired in exams:
         retally(session, scanner_id, acquired.date())
+
+
+def owners_of_images(session: Session) -> tuple[set[str], set[str]]:
+    """The keys of the stacks that have review images, and the UIDs of the studies that have maps or previews."""
+    stacks = select(StackRow.key).where(StackRow.review_images_from.is_not(None))
+    studies = select(ExamRow.study_uid).join(SpectralScanRow)
+    return set(session.scalars(stacks)), set(session.scalars(studies))
 
 
 def flush_deleted_pages(db: Database) -> None:

@@ -32,7 +32,7 @@ def merge_scanners(session: Session, scanner_id: int, into_id: int) -> None:
     for exam, into in session.execute(
         on_both.where(ExamRow.scanner_id == scanner_id, twin.scanner_id == into_id)
     ).all():
-        _merge_exams(session, exam, into)
+        merge_exams(session, exam, into)
 
     move_references(session, ScannerRow, scanner_id, into_id)
     for table in (AlertRow, ScheduleRow):
@@ -66,7 +66,7 @@ def move_references(session: Session, target: type[Base], old_id: int, new_id: i
             session.execute(update(table).where(column == old_id).values({column: new_id}))
 
 
-def _merge_exams(session: Session, exam: ExamRow, into: ExamRow) -> None:
+def merge_exams(session: Session, exam: ExamRow, into: ExamRow) -> None:
     # An exam has one current review. The other half's are kept as history.
     its_reviews = update(ReviewRow).where(ReviewRow.exam_id == exam.id, ReviewRow.undone.is_(None))
     session.execute(its_reviews.values(current=False, undone=utc_now(), undone_by="a merge of scanners"))

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from sqlalchemy import select, union
+from sqlalchemy import exists, select, union
 from sqlalchemy.orm import Session
 
 from qa_monitor.artefacts.records import finding_records, stack_columns
@@ -11,11 +11,15 @@ from qa_monitor.artefacts.results import StackResult
 from qa_monitor.clock import utc_now
 from qa_monitor.dicom.model import NotAssessed, Origin, Stack
 from qa_monitor.store.exams import derive_exam, exam_of, spelling_of
+from qa_monitor.store.merging import merge_exams
 from qa_monitor.store.phantom_judging import record_phantom
 from qa_monitor.store.series import record_series
 from qa_monitor.store.tables.exams import ExamRow, NotAssessedRow, ResultRow, SeriesRow, SeriesStatus, StackRow
+from qa_monitor.store.tables.site import ScannerRow
+from qa_monitor.store.tallies import retally
 
 LATE = "arrived after the rest of its series had left the spool"
+_HAS_ORIGINALS = exists().where(StackRow.exam_id == ExamRow.id, ~StackRow.derived)
 
 
 def save_series(
@@ -85,7 +89,8 @@ def add_second_opinion(session: Session, stack: Stack, result: StackResult) -> b
 def _save_stack(
     session: Session, series: SeriesRow, row: StackRow | None, stack: Stack, result: StackResult
 ) -> StackRow:
-    exam, spelling = _exam(session, series, stack.origin), spelling_of(session, stack.origin.protocol)
+    columns, spelling = stack_columns(stack, result), spelling_of(session, stack.origin.protocol)
+    exam = _exam(session, series, stack.origin, is_original=not columns["derived"])
     if row is None:
         row = StackRow(key=stack.key, series_id=series.id)
     else:
@@ -94,7 +99,7 @@ def _save_stack(
     row.exam_id, row.spelling_id, row.ring_profile = exam.id, spelling.id, result.ring_profile
     row.review_images_from = utc_now() if result.review_images else None
     row.review_bytes = len(result.review_images or b"")
-    for name, value in stack_columns(stack, result).items():
+    for name, value in columns.items():
         setattr(row, name, value)
     row.results.append(_result_row(result, counts=True))
     session.add(row)
@@ -109,13 +114,24 @@ def _result_row(result: StackResult, *, counts: bool) -> ResultRow:
 def _set_aside(
     session: Session, series: SeriesRow, origin: Origin | None, files: int, reason: str, *, files_gone: bool = False
 ) -> None:
-    exam_id = _exam(session, series, origin).id if origin else None
+    exam_id = _exam(session, series, origin, is_original=False).id if origin else None
     session.add(NotAssessedRow(series_id=series.id, exam_id=exam_id, files=files, reason=reason, files_gone=files_gone))
 
 
-def _exam(session: Session, series: SeriesRow, origin: Origin) -> ExamRow:
+def _exam(session: Session, series: SeriesRow, origin: Origin, *, is_original: bool) -> ExamRow:
+    """Workstations sign their reformats with a name of their own and no serial number, but are no scanners."""
     series.uid, series.study_uid = origin.series_uid, origin.study_uid
-    return exam_of(session, origin)
+    if not is_original and not origin.scanner.serial:
+        acquired = select(ExamRow).where(ExamRow.study_uid == origin.study_uid, _HAS_ORIGINALS)
+        if exam := session.scalar(acquired.order_by(ExamRow.id).limit(1)):
+            return exam
+    exam = exam_of(session, origin)
+    if is_original:
+        others = select(ExamRow).join(ExamRow.scanner).where(ExamRow.study_uid == exam.study_uid, ExamRow.id != exam.id)
+        for reformats in session.scalars(others.where(ScannerRow.serial == "", ~_HAS_ORIGINALS)).all():
+            merge_exams(session, reformats, exam)
+            retally(session, reformats.scanner_id, reformats.acquired.date())
+    return exam
 
 
 def _exam_ids(session: Session, series: SeriesRow) -> set[int]:
@@ -125,5 +141,5 @@ def _exam_ids(session: Session, series: SeriesRow) -> set[int]:
 
 
 def _derive_exams(session: Session, exam_ids: set[int]) -> None:
-    for exam_id in sorted(exam_ids):
-        derive_exam(session, session.get_one(ExamRow, exam_id))
+    for exam in session.scalars(select(ExamRow).where(ExamRow.id.in_(exam_ids)).order_by(ExamRow.id)).all():
+        derive_exam(session, exam)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from sqlalchemy import select
+from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from qa_monitor.clock import utc_now
@@ -42,6 +42,20 @@ def record_series(
     series.status, series.reason, series.updated = status, reason, utc_now()
     session.flush()
     return series
+
+
+def note_study(session: Session, key: str, study_uid: str) -> None:
+    """So that erasing the study finds a series too of which no image could be read."""
+    session.execute(
+        update(SeriesRow).where(SeriesRow.key == key, SeriesRow.study_uid == "").values(study_uid=study_uid)
+    )
+
+
+def delete_series(session: Session, study_uid: str) -> None:
+    """Their images still count as accepted."""
+    for series in session.scalars(select(SeriesRow).where(SeriesRow.study_uid == study_uid)).all():
+        _add_to_total(session, series.status, -1)
+        session.delete(series)
 
 
 def series_with_originals(session: Session, study_uid: str) -> list[SeriesRow]:

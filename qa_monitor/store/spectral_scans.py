@@ -16,13 +16,9 @@ _WITH_SCANNER = joinedload(SpectralScanRow.exam).joinedload(ExamRow.scanner)
 
 
 def exam_id_of(session: Session, origin: Origin) -> int | None:
-    """None once the study has been erased."""
-    scanner = select(func.coalesce(ScannerRow.merged_into_id, ScannerRow.id)).where(
-        ScannerRow.label == origin.scanner.label
-    )
-    return session.scalar(
-        select(ExamRow.id).where(ExamRow.study_uid == origin.study_uid, ExamRow.scanner_id.in_(scanner))
-    )
+    """The study's exam, on that scanner if it has several. None once the study has been erased."""
+    exams = select(ExamRow.id).join(ExamRow.scanner).where(ExamRow.study_uid == origin.study_uid)
+    return session.scalar(exams.order_by(func.lower(ScannerRow.label) != func.lower(origin.scanner.label)).limit(1))
 
 
 def scans_of_study(session: Session, study_uid: str) -> Sequence[SpectralScanRow]:

@@ -46,6 +46,14 @@ def test_one_image_with_a_lost_or_odd_value_splits_nothing(tmp_path, odd):
     assert (len(stack.frames), stack.technique.kvp, stack.technique.kernel) == (4, 120, "SOFT")
 
 
+@pytest.mark.parametrize("later", [range(0, 15, 5), range(2, 42, 5)])
+def test_passes_are_told_apart_where_every_image_is_its_own_acquisition(tmp_path, later):
+    images = small_series(8, **ONE) + small_series(locations=later, AcquisitionTime="082000", **ONE)
+    for number, image in enumerate(images):
+        image.AcquisitionNumber = number
+    assert sizes(plan_of(tmp_path, images)) == sorted([8, len(later)])
+
+
 def test_a_gap_splits_the_runs_but_not_the_stack(tmp_path):
     stack = only_stack(tmp_path, small_series(locations=[195, 0, 9.999, 190, 5.001]))
     assert stack.runs() == [range(3), range(3, 5)]

@@ -101,6 +101,9 @@ def test_the_isocentre_by_each_makers_convention(tmp_path, elements, isocentre):
         ("Chest MÜLLER Jo", "Chest"),
         ("Chest (Mueller, Jo) low dose", "Chest low dose"),
         ("ChestMuller", "Chest"),
+        ("Chest JMuller", "Chest"),
+        ("Knee MULLERS left", "Knee left"),
+        ("Head OBRIEN", "Head"),
         ("jomuller_head", "head"),
         ("Head 0048-213", "Head"),
         ("Head 48213 redo", "Head redo"),
@@ -113,7 +116,7 @@ def test_the_isocentre_by_each_makers_convention(tmp_path, elements, isocentre):
     ],
 )
 def test_identifiers_leave_a_description(typed, kept):
-    assert scrub(typed, Identifiers(("Müller^Jo=山田^太郎",), ("0048213", "ACC77X9"), "19610307")) == kept
+    assert scrub(typed, Identifiers(("Müller^Jo=山田^太郎", "O'Brien"), ("0048213", "ACC77X9"), "19610307")) == kept
 
 
 def test_a_phantoms_name_leaves_its_protocol_alone(tmp_path):

@@ -26,6 +26,8 @@ DERIVED = ["DERIVED", "SECONDARY", "AXIAL"]
         ({"ImageOrientationPatient": [1, 0, 0, 0, 0.985, 0.174]}, "stray plane", False),
         ({"ImageType": [*DERIVED, "MIP"]}, "projection", False),
         ({"ImageType": DERIVED, "SeriesDescription": "Lung MIP 10 mm"}, "projection", False),
+        ({"ImageType": DERIVED, "SeriesDescription": "Lung_MIP_10mm"}, "projection", False),
+        ({"ImageType": DERIVED, "SeriesDescription": "DE_Rho/Z"}, "density map", False),
         ({"ImageType": DERIVED, "RescaleType": "MGML"}, "iodine map", False),
         ({"ImageType": DERIVED, "RescaleType": "US"}, "units of US", False),
         ({"ImageType": [*DERIVED, "EFF_ATOMIC_NUM"]}, "atomic number", False),
@@ -60,11 +62,18 @@ def test_units_are_never_guessed(tmp_path):
         ({"ImageType": [*DERIVED, "VMI", "ME80KEV"], "KVP": ""}, 80),
         ({"SeriesDescription": "MonoE 60keV[HU]"}, 60),
         ({"ImageType": [*DERIVED, "GSI MONO"], "SeriesDescription": "ABD 70 keV"}, 70),
+        ({"SeriesDescription": "DE_VMI_70keV"}, 70),
         ({"SeriesDescription": "bin 30-50 keV"}, None),
     ],
 )
 def test_a_monoenergetic_series_is_analysed_at_its_energy(tmp_path, elements, kev):
     assert only_stack(tmp_path, small_series(**{"ImageType": DERIVED} | elements)).channel.kev == kev
+
+
+def test_a_rescale_that_would_overflow_is_set_aside(tmp_path):
+    images = small_series()
+    images[0].RescaleSlope = "1e38"
+    assert reasons(plan_of(tmp_path, images)) == ["its rescale is implausible for HU"]
 
 
 def test_a_frames_header_holds_its_own_functional_groups(tmp_path):

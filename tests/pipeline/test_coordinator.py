@@ -111,8 +111,10 @@ def test_a_second_opinion_stands_beside_the_result_that_counts(settings, db, tmp
 def test_erasing_a_study_leaves_no_trace_of_it(settings, any_db):
     study = "1.2.840.99887766"
     take(settings, any_db, ct_series(2, size=32, StudyInstanceUID=study) + ct_series(2, size=32))
-    spool_images(settings, ct_series(2, size=32, StudyInstanceUID=study))
-    assert erase_study(any_db, settings, study) == 2
+    take(settings, any_db, ct_series(1, size=32, StudyInstanceUID=study, SeriesInstanceUID=None))
+    spool_images(settings, ct_series(1, size=32, StudyInstanceUID=study, Modality="SR"))
+    assert erase_study(any_db, settings, study) == 3
+    assert counts(any_db)["series"]["done"] == 1
     assert [stack["study_uid"] == study for stack in stored(any_db)] == [False]
     assert len(list(settings.review_dir.glob("*/*"))) == 1
     assert not any(study.encode() in path.read_bytes() for path in settings.data_dir.rglob("*") if path.is_file())

@@ -5,6 +5,7 @@ from sqlalchemy import select
 
 from qa_monitor.errors import InputError
 from qa_monitor.progress import unreported
+from qa_monitor.receive.spool import Spool
 from qa_monitor.service.backups import back_up, move_to_postgres, restore
 from qa_monitor.settings import Settings
 from qa_monitor.store.database import open_database
@@ -45,6 +46,13 @@ def test_backup_and_restore_work_while_the_service_runs_and_lose_nothing(tmp_pat
         service.command("restore", tmp_path / "site.tar", "--replace")
         assert service.settled()["images"] == 5
         assert [stack["study_uid"] for stack in service.json("export")["stacks"]] == ["1.1", "1.2"]
+
+
+def test_a_restore_leaves_no_image_that_the_database_does_not_know(settings, db, tmp_path):
+    back_up(settings, db, tmp_path / "site.tar", unreported, originals=False)
+    Spool.of(settings).remove(take(settings, db, ct_series(2, size=32)))
+    restore(settings, db, tmp_path / "site.tar", unreported, replace=True)
+    assert not list(settings.review_dir.glob("*/*"))
 
 
 @pytest.mark.parametrize("kept_bytes", [0, 5000])

@@ -7,6 +7,7 @@ from sqlalchemy import select
 from qa_monitor.artefacts.results import Artefact
 from qa_monitor.store.tables.exams import ExamRow
 from qa_monitor.store.tables.site import ScannerRow, ScannerState
+from qa_monitor.store.tables.tallies import TallyRow
 from tests.store.results import MORNING, SCANNER, save
 
 RECONSTRUCTIONS = [
@@ -35,6 +36,23 @@ def test_every_acquisition_counts_in_its_exam(db, other):
         save(session, flagged=[Artefact.METAL])
         save(session, flagged=[Artefact.MOTION], **other)
         assert session.scalars(select(ExamRow.flags)).one() == Artefact.METAL.bit | Artefact.MOTION.bit
+
+
+def test_a_bolus_tracking_slice_does_not_stand_for_a_derived_volume(db):
+    with db.write() as session:
+        save(session, span_mm=(100, 100))
+        assert save(session, derived=True, flagged=[Artefact.MOTION]).exam.flags == Artefact.MOTION.bit
+
+
+@pytest.mark.parametrize("workstation_first", [True, False])
+def test_a_workstations_series_makes_no_second_exam(any_db, workstation_first):
+    sent = [{}, {"derived": True, "scanner": replace(SCANNER, model="Viewer", serial="")}]
+    with any_db.write() as session:
+        for options in sent[::-1] if workstation_first else sent:
+            save(session, **options)
+        exam = session.scalars(select(ExamRow)).one()
+        assert (exam.scanner.serial, len(exam.stacks)) == ("7", 2)
+        assert set(session.scalars(select(TallyRow.scanner_id))) == {exam.scanner_id}
 
 
 def test_one_study_on_two_scanners_is_two_exams(any_db):

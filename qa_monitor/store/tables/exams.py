@@ -80,7 +80,7 @@ class SeriesRow(Base):
 
 
 class TotalRow(Base):
-    """Running counts, so that `status` never scans the series. Erasing a study leaves them as they are."""
+    """Running counts, so that `status` never scans the series."""
 
     __tablename__ = "totals"
 
