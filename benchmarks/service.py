@@ -38,7 +38,7 @@ def run(scratch: Path) -> Iterator[Row]:
 
 def _seconds_to_results(service: Service, folder: Path) -> float:
     start = time.perf_counter()
-    storescu(service.dicom_port, folder).wait()
+    storescu(service.dicom_port, *sorted(folder.iterdir())).wait()
     eventually(lambda: not Spool(service.data_dir / "spool").unfinished(), seconds=600)
     return time.perf_counter() - start
 

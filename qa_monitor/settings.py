@@ -103,6 +103,9 @@ class Settings(BaseSettings):
     # Spectral maps
     map_days: PositiveFloat = Field(7, description="Maps are deleted at this age. Previews last like review images.")
     maps_gb: PositiveFloat = Field(20, description="The oldest maps are deleted when together they pass this size.")
+    vendor_basis: Literal["iodine", "calcium"] = Field(
+        "iodine", description="What vendors mix their monoenergetic series from, besides water."
+    )
     spectral_drift_percent: PositiveFloat = Field(1.5, description="How far an insert may drift from its calibration.")
     vendor_vmi_percent: PositiveFloat = Field(5, description="How far an insert may be off in a vendor's VMI.")
     vendor_iodine_mg_ml: PositiveFloat = Field(1, description="How far an insert may be off in a vendor's iodine map.")

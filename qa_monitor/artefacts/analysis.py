@@ -33,9 +33,9 @@ def model_version(model: Path | None) -> str:
     return load_model(model).version
 
 
-def measure(stack: Stack, span: range, model: Path | None) -> Part:
+def measure(stack: Stack, model: Path | None) -> Part:
     network = load_model(model)
-    return [_measure_slice(stack, index, network) for index in span]
+    return [_measure_slice(stack, index, network) for index in range(len(stack.frames))]
 
 
 def combine(stack: Stack, parts: Sequence[Part], model: Path | None, *, review_images: bool = True) -> StackResult:

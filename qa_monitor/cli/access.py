@@ -5,13 +5,11 @@ from typing import Annotated
 
 import typer
 
-from qa_monitor.cli.common import AsJson, DataDir, open_site, print_json, print_table
+from qa_monitor.cli.common import WHO, AsJson, DataDir, open_site, print_json, print_table
 from qa_monitor.store.roles import Role
 
 users = typer.Typer(no_args_is_help=True, help="Manage the dashboard's local accounts.")
 tokens = typer.Typer(no_args_is_help=True, help="Manage tokens for the API and /metrics.")
-
-WHO = "command line"
 
 
 @users.command("add")

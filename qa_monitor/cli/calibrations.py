@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from qa_monitor.cli.access import WHO
-from qa_monitor.cli.common import AsJson, DataDir, open_site, print_json, print_table
+from qa_monitor.cli.common import WHO, AsJson, DataDir, open_site, print_json, print_table
 from qa_monitor.errors import InputError
 
 calibrations = typer.Typer(no_args_is_help=True, help="Manage the service's spectral calibrations and phantoms.")

@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from qa_monitor.settings import Settings
     from qa_monitor.store.database import Database
 
+WHO = "command line"
+"""The name under which commands appear in the audit log."""
+
 DataDir = Annotated[Path | None, typer.Option("--data-dir", help="Where the service keeps its data.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on standard output.")]
 

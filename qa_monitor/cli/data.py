@@ -67,11 +67,11 @@ def status(data_dir: DataDir = None, as_json: AsJson = False) -> None:
 
 def export(
     form: Annotated[
-        ExportFormat, typer.Option("--format", help="json has the shape of `analyze`.")
+        ExportFormat, typer.Option("--format", help="json also lists what was not assessed.")
     ] = ExportFormat.JSON,
     data_dir: DataDir = None,
 ) -> None:
-    """Print every stored stack, and all that was not assessed."""
+    """Print every stored stack, as JSON or CSV."""
     from qa_monitor.store.export import not_assessed_records, stack_records
 
     _, db = open_site(data_dir)

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from qa_monitor.cli.access import WHO
-from qa_monitor.cli.common import AsJson, DataDir, needs_extra, open_site, print_json, print_table, progress_bar
+from qa_monitor.cli.common import WHO, AsJson, DataDir, needs_extra, open_site, print_json, print_table, progress_bar
 from qa_monitor.errors import InputError
 
 if TYPE_CHECKING:

@@ -5,17 +5,20 @@ from typing import Annotated
 
 import typer
 
-from qa_monitor.cli.common import DataDir, open_site, progress_bar
+from qa_monitor.cli.common import WHO, DataDir, open_site, progress_bar
 from qa_monitor.errors import InputError
 
 
 def erase(study_uid: Annotated[str, typer.Argument(help="Its Study Instance UID.")], data_dir: DataDir = None) -> None:
     """Delete all that is stored of one study."""
     from qa_monitor.pipeline.erase import erase_study
+    from qa_monitor.store import audit
 
     settings, db = open_site(data_dir)
     if not study_uid.strip() or not (erased := erase_study(db, settings, study_uid.strip())):
         raise InputError(f"No study {study_uid} is stored.")
+    with db.write() as session:
+        audit.record(session, WHO, "erased a study")
     print(f"Erased {erased} series. Backups made before now still hold the study.")
 
 
@@ -40,10 +43,13 @@ def restore(
 ) -> None:
     """Restore a backup, also while the service runs."""
     from qa_monitor.service import backups
+    from qa_monitor.store import audit
 
     settings, db = open_site(data_dir)
     with progress_bar() as report:
         backups.restore(settings, db, file, report, replace=replace)
+    with db.write() as session:
+        audit.record(session, WHO, "restored a backup", file.name)
     print(f"Restored {file} into {settings.data_dir}.")
     if (old_settings := settings.data_dir / backups.RESTORED_SETTINGS_FILE).exists():
         print(f"Its settings are in {old_settings}. Look them over, and rename the file to use them.")

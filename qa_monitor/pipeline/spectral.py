@@ -97,7 +97,7 @@ def make_maps(task: MapTask) -> MapResult:
     settings = task.settings
     maps, preview = (scan_folder(root, task.study_uid, task.key) for root in (settings.maps_dir, settings.previews_dir))
     calibration = parse_calibration(task.calibration_file, "The calibration") if task.calibration_file else None
-    return store_maps(task.channels, calibration, Room(maps, preview, settings.maps_gb * 1e9))
+    return store_maps(task.channels, calibration, settings.vendor_basis, Room(maps, preview, settings.maps_gb * 1e9))
 
 
 def save_maps(session: Session, task: MapTask, result: MapResult) -> None:

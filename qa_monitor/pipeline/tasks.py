@@ -21,7 +21,7 @@ class Options:
 
 def measure_span(excerpt: Stack, is_whole: bool, options: Options) -> Part | StackResult:
     """A short stack is finished on the spot, which saves it a round trip."""
-    part = measure(excerpt, range(len(excerpt.frames)), options.model)
+    part = measure(excerpt, options.model)
     return combine_parts(excerpt, [part], options) if is_whole else part
 
 

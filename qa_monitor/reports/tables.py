@@ -25,7 +25,7 @@ def prevalence_csv(rows: Iterable[Prevalence]) -> bytes:
 
 def csv_bytes(records: Sequence[dict[str, Any]]) -> bytes:
     file = io.BytesIO()
-    write_csv(file, records[0] if records else (), (record.values() for record in records))
+    write_csv(file, records[0] if records else ["no exams"], (record.values() for record in records))
     return file.getvalue()
 
 

@@ -19,6 +19,7 @@ from qa_monitor.spectral.checks import (
     slices_to_try,
 )
 from qa_monitor.spectral.maps import Mapper, Maps, map_channels
+from qa_monitor.spectral.methods.monoenergetic import Basis
 from qa_monitor.spectral.pairing import ChannelSet
 from qa_monitor.spectral.phantom import Layout, Material
 from qa_monitor.spectral.quantities import attenuation
@@ -37,8 +38,8 @@ class Room:
     most_bytes: float
 
 
-def store_maps(channels: ChannelSet, calibration: Calibration | None, room: Room) -> MapResult:
-    mapper = Mapper.calibrated(calibration) if calibration else Mapper.monoenergetic(channels)
+def store_maps(channels: ChannelSet, calibration: Calibration | None, basis: Basis, room: Room) -> MapResult:
+    mapper = Mapper.calibrated(calibration) if calibration else Mapper.monoenergetic(channels, basis)
     slices = channels.slices()
     about = About(origin=mapper.origin, table=mapper.table, source=Source.of(channels.stacks, slices))
     room.maps.parent.mkdir(parents=True, exist_ok=True)

@@ -51,7 +51,7 @@ class Mapper:
         return cls(calibration.model, calibration.table, origin, calibration.range)
 
     @classmethod
-    def monoenergetic(cls, channels: ChannelSet, basis: Basis = "iodine") -> Self:
+    def monoenergetic(cls, channels: ChannelSet, basis: Basis) -> Self:
         from qa_monitor.spectral.tabulate import monoenergetic_table  # xraydb is slow to import.
 
         energies = [stack.channel.kev or 0 for stack in channels.stacks]

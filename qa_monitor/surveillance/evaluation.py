@@ -20,10 +20,7 @@ def judge_files(rows: list[Labelled], model: Path | None, report: Report) -> tup
     for done, row in enumerate(rows):
         report("Analysing", done, len(rows))
         planned = plan(list_files([row.path]))
-        results = [
-            combine(stack, [measure(stack, range(len(stack.frames)), model)], model, review_images=False)
-            for stack in planned.stacks
-        ]
+        results = [combine(stack, [measure(stack, model)], model, review_images=False) for stack in planned.stacks]
         if findings := [result.findings for result in results if result.slices]:
             worst = {a: max((found[a] for found in findings), key=lambda finding: finding.score) for a in Artefact}
             flagged = frozenset(a for a in Artefact if worst[a].flagged)

@@ -43,7 +43,7 @@ def write(folder, pixels, **elements):
 
 def analysed(paths, model=None):
     (stack,) = plan(paths).stacks
-    return stack, combine(stack, [measure(stack, range(len(stack.frames)), model)], model)
+    return stack, combine(stack, [measure(stack, model)], model)
 
 
 def flags(result):

@@ -121,12 +121,14 @@ def test_a_damaged_slice_is_not_assessed_and_the_rest_keep_their_numbers(tmp_pat
     paths = write(tmp_path, [body().hu, body().hu, gross(Artefact.METAL, body())])
     stack, _ = analysed(paths)
     paths[0].write_bytes(paths[0].read_bytes()[:-5000])
-    result = combine(stack, [measure(stack, range(2), None), measure(stack, range(2, 3), None)], None)
+    result = combine(
+        stack, [measure(replace(stack, frames=frames), None) for frames in (stack.frames[:2], stack.frames[2:])], None
+    )
     assert (result.slices, result.findings[Artefact.METAL].slices) == (2, (2,))
     assert [entry.paths for entry in result.damaged] == [(paths[0],)]
 
 
 def test_slices_that_another_model_measured_are_measured_again(tmp_path):
     stack, expected = analysed(ct.write(tmp_path, ct.ct_series(2)))
-    part = [replace(s, model_version="other", evidence=s.evidence + 50) for s in measure(stack, range(2), None)]
+    part = [replace(s, model_version="other", evidence=s.evidence + 50) for s in measure(stack, None)]
     assert combine(stack, [part], None).findings == expected.findings
