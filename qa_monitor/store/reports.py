@@ -1,6 +1,5 @@
 """Past reports, and the schedules of those to come."""
 
-
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
