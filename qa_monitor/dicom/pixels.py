@@ -18,6 +18,9 @@ __all__ = ["AIR_HU", "DamagedImageError", "Slice", "read_slice"]
 AIR_HU = -1000.0
 # Noise takes real air a little below -1024 on scanners that don't clip it. Makers pad with -1500 or less.
 PADDING_BELOW_HU = -1400.0
+_DENSER_THAN_AIR_HU = -900
+_CIRCLE_DOUBT = 4
+"""Pixels by which makers differ on where the reconstructed circle ends."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,28 +40,28 @@ def read_slice(frame: Frame) -> Slice:
     padding = hu < PADDING_BELOW_HU
     if frame.padding is not None:
         padding |= (stored >= frame.padding[0]) & (stored <= frame.padding[1])
-    _add_flat_corners(padding, stored)
+    _add_flat_corners(padding, hu)
     np.copyto(hu, AIR_HU, where=padding)
     return Slice(hu, ~padding)
 
 
-def _add_flat_corners(padding: NDArray[np.bool_], stored: NDArray[np.integer]) -> None:
-    """Undeclared padding of any value shows as one constant outside the circle that fits the matrix."""
-    corner = stored[0, 0]
-    if padding[0, 0] or not corner == stored[0, -1] == stored[-1, 0] == stored[-1, -1]:
+def _add_flat_corners(padding: NDArray[np.bool_], hu: NDArray[np.float32]) -> None:
+    """Undeclared padding of any value shows as one constant outside a circle that fits in the matrix."""
+    corner = hu[0, 0]
+    if padding[0, 0] or not corner == hu[0, -1] == hu[-1, 0] == hu[-1, -1]:
         return
-    well_outside, outside = _outside_circle(*stored.shape)
-    flat = stored == corner
-    if not (well_outside & ~flat).any():
-        padding |= flat & outside
+    radius, fitting, flat = _radius(*hu.shape), max(hu.shape) / 2, hu == corner
+    if ((radius > fitting + _CIRCLE_DOUBT) & ~flat).any():
+        return
+    # Real air can be clipped flat right up to the skin, so only a denser constant is followed further in.
+    edge = radius[~flat].max(initial=0) if corner > _DENSER_THAN_AIR_HU else fitting
+    padding |= flat & (radius > edge - _CIRCLE_DOUBT)
 
 
 @lru_cache(maxsize=8)
-def _outside_circle(rows: int, columns: int) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-    """Makers differ by a pixel or two on where the circle ends: beyond the last doubt, and beyond the first."""
+def _radius(rows: int, columns: int) -> NDArray[np.float32]:
     row, column = np.ogrid[:rows, :columns]
-    beyond = np.hypot(row - (rows - 1) / 2, column - (columns - 1) / 2) - max(rows, columns) / 2
-    return beyond > 3, beyond > -4
+    return np.hypot(row - (rows - 1) / 2, column - (columns - 1) / 2).astype(np.float32)
 
 
 def _stored_values(source: PixelSource) -> NDArray[np.integer]:

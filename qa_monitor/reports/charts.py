@@ -196,6 +196,8 @@ def _local(day: date, later: timedelta = timedelta()) -> str:
 
 def time_axis(field: str) -> alt.X:
     formats = {"year": "%Y", "quarter": "%b", "month": "%b", "week": "%-d %b", "date": "%-d %b", "hours": " "}
+    # A single scan spans no time, so its one tick falls on whatever second it was made.
+    formats |= dict.fromkeys(["minutes", "seconds", "milliseconds"], "%-d %b")
     return alt.X(f"{field}:T", title=None, axis=alt.Axis(format=formats, grid=False, tickCount=7))
 
 

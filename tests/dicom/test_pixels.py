@@ -96,6 +96,13 @@ def test_padding_is_masked_whether_or_not_it_is_declared(tmp_path, padding_hu, d
     assert (read.hu[CORNERS] == -1000).all()
 
 
+@pytest.mark.parametrize("padding_hu", [0, 3071])
+def test_dense_undeclared_padding_is_masked_around_a_smaller_field_too(tmp_path, padding_hu):
+    outside = np.hypot(*(np.indices((64, 64)) - 31.5)) > 27
+    images = ct_series(pixels=[np.where(outside, padding_hu, HU[0])])
+    assert np.array_equal(read_slice(only_stack(tmp_path, images).frames[0]).in_field[:8], ~outside[:8])
+
+
 @pytest.mark.parametrize("kept", [0.5, 0.05])
 def test_a_file_that_was_cut_short_is_named(tmp_path, kept):
     path = write(tmp_path, ct_series(pixels=HU))[1]
