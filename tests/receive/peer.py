@@ -84,7 +84,8 @@ class Peer:
     def associate(self, **options):
         self.send(request(**options))
         kind, body = self.read()
-        assert kind == ACCEPT, (kind, body)
+        if kind != ACCEPT:
+            raise ConnectionError(f"PDU {kind} in place of an acceptance: {body}")
         return self
 
     def response(self):

@@ -1,11 +1,11 @@
 """The Spectral page in Chromium, against a running service."""
 
 import zipfile
-from datetime import datetime
 
 from playwright.sync_api import expect
 from pydicom import dcmread
 
+from qa_monitor.clock import utc_now
 from qa_monitor.store import audit
 from qa_monitor.store.spectral_scans import recent_scans
 from tests.dashboard.browser import chromium, drawn, follow, new_page
@@ -31,7 +31,7 @@ def test_from_an_uploaded_calibration_to_maps_drift_and_a_download(settings, db,
         page.get_by_role("button", name="Put it to use").click()
         expect(page.get_by_role("cell", name="In use")).to_be_visible(**SLOW)
 
-        low, high = bench.channels(calibrated.small_hu, bench.study(datetime.now(), SeriesDescription=MARKUP))
+        low, high = bench.channels(calibrated.small_hu, bench.study(utc_now(), SeriesDescription=MARKUP))
         alone, _ = bench.channels(calibrated.patient_hu)
         service.push(low + high + alone)
         eventually(lambda: [(scan.status, scan.slices) for scan in scans()] == [("done", 2), ("refused", 0)])
