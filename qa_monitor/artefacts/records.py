@@ -8,6 +8,7 @@ from typing import Any
 from qa_monitor.artefacts.results import Measures, StackResult
 from qa_monitor.dicom.model import Stack
 
+FAILED_BECAUSE = "the analysis failed: "
 MEASURES = (*(field.name for field in fields(Measures)), "ctdi_vol_mgy", "kvp", "kernel", "thickness_mm")
 """Those that every stack has, if only as None."""
 

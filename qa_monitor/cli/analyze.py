@@ -33,7 +33,7 @@ def analyze(paths: Paths, as_json: AsJson = False, model: Model = None, data_dir
 
 
 def _as_json(analysis: "Analysis") -> dict[str, list[dict[str, Any]]]:
-    from qa_monitor.artefacts.records import finding_records, stack_columns, stack_json
+    from qa_monitor.artefacts.records import FAILED_BECAUSE, finding_records, stack_columns, stack_json
 
     stacks = [
         stack_json(
@@ -48,7 +48,7 @@ def _as_json(analysis: "Analysis") -> dict[str, list[dict[str, Any]]]:
         for stack, result in analysis.stacks
     ]
     aside = [(entry, entry.reason) for entry in analysis.not_assessed]
-    aside += [(entry, f"the analysis failed: {entry.reason}") for entry in analysis.failed]
+    aside += [(entry, FAILED_BECAUSE + entry.reason) for entry in analysis.failed]
     return {
         "stacks": stacks,
         "not_assessed": [

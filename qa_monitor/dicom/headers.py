@@ -69,11 +69,14 @@ class Header:
         per_frame = self.elements.get(PER_FRAME_GROUPS)
         if isinstance(per_frame, RawDataElement) and per_frame.length > _MAX_VALUE_BYTES + count * _MAX_FRAME_BYTES:
             raise RefusedError(f"its per-frame groups are past the limit of {_MAX_FRAME_BYTES >> 10} kB a frame")
-        shared = self._with_groups(next(self.items("SharedFunctionalGroupsSequence"), None))
+        shared = self._with_shared_groups()
         if count == 1 and not self.values("PerFrameFunctionalGroupsSequence"):
             yield shared
         for _, groups in zip(range(count), self.items("PerFrameFunctionalGroupsSequence"), strict=False):
             yield shared._with_groups(groups)
+
+    def _with_shared_groups(self) -> "Header":
+        return self._with_groups(next(self.items("SharedFunctionalGroupsSequence"), None))
 
     def _with_groups(self, groups: "Header | None") -> "Header":
         if groups is None:
@@ -103,10 +106,9 @@ class Header:
 def read_header(frame: Frame) -> Dataset:
     """All of a frame's attributes, with those from its functional groups at the top level. Holds patient data."""
     dataset = parse(frame.source.path).dataset
-    header, index = Header.of(dataset), frame.source.frame_index
     per_frame = dataset.get("PerFrameFunctionalGroupsSequence")
-    shared = header._with_groups(next(header.items("SharedFunctionalGroupsSequence"), None))
-    own = shared._with_groups(Header.of(per_frame[index]) if per_frame else None)
+    shared = Header.of(dataset)._with_shared_groups()
+    own = shared._with_groups(Header.of(per_frame[frame.source.frame_index]) if per_frame else None)
     flat = Dataset({element.tag: element for element in own.elements.values()})
     implicit_vr, little_endian = dataset.original_encoding
     flat.set_original_encoding(implicit_vr, little_endian, dataset.original_character_set)

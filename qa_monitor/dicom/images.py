@@ -67,9 +67,9 @@ def _read_file(path: Path, zone: ZoneInfo | None) -> Iterator[Image | NotAssesse
         if reason := kinds.foreign_reason(header, parsed.media_class_uid):
             yield NotAssessed(reason, (path,), series_uid, foreign=True)
             return
-        origin = read_origin(header, path, zone) if series_uid else None
-        if origin is None:
+        if not series_uid:
             raise DamagedImageError("it has no Series Instance UID")
+        origin = read_origin(header, path, zone)
         yield from _read_frames(parsed, header, origin, zone)
     except RefusedError as error:
         yield NotAssessed(f"{error}" if origin else f"{path.name}: {error}", (path,), series_uid, origin)

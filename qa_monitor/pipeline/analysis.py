@@ -13,7 +13,7 @@ from qa_monitor.artefacts.results import StackResult
 from qa_monitor.dicom.model import NotAssessed, Plan, Stack
 from qa_monitor.dicom.plan import gather, plan_images
 from qa_monitor.pipeline.batches import Runner
-from qa_monitor.pipeline.tasks import Options, combine_parts, measure_span, read_images
+from qa_monitor.pipeline.tasks import Options, combine_parts, measure_excerpt, read_images
 from qa_monitor.pipeline.workers import TaskFailedError
 from qa_monitor.progress import Report, unreported
 
@@ -68,7 +68,7 @@ def _outcomes(
         for k, (number, excerpt) in enumerate(excerpts)
         if number not in outcomes
     )
-    for done, (k, outcome) in enumerate(runner.each(measure_span, calls), 1):
+    for done, (k, outcome) in enumerate(runner.each(measure_excerpt, calls), 1):
         report("Analysing", done, len(excerpts))
         number = excerpts[k][0]
         if isinstance(outcome, StackResult | TaskFailedError):

@@ -7,6 +7,7 @@ from hashlib import blake2b
 from qa_monitor.clock import utc_now
 from qa_monitor.dicom.model import Plan, Stack
 from qa_monitor.pipeline.spectral_retention import remove_files
+from qa_monitor.receive.limits import GB
 from qa_monitor.settings import Settings
 from qa_monitor.spectral.folders import scan_folder
 from qa_monitor.spectral.matching import describe_stack
@@ -97,7 +98,7 @@ def make_maps(task: MapTask) -> MapResult:
     settings = task.settings
     maps, preview = (scan_folder(root, task.study_uid, task.key) for root in (settings.maps_dir, settings.previews_dir))
     calibration = parse_calibration(task.calibration_file, "The calibration") if task.calibration_file else None
-    return store_maps(task.channels, calibration, settings.vendor_basis, Room(maps, preview, settings.maps_gb * 1e9))
+    return store_maps(task.channels, calibration, settings.vendor_basis, Room(maps, preview, settings.maps_gb * GB))
 
 
 def save_maps(session: Session, task: MapTask, result: MapResult) -> None:

@@ -6,6 +6,7 @@ from datetime import timedelta
 from pathlib import Path
 
 from qa_monitor.clock import utc_now
+from qa_monitor.receive.limits import GB
 from qa_monitor.settings import Settings
 from qa_monitor.spectral.folders import scan_folder, study_folder
 from qa_monitor.store import spectral_scans
@@ -16,7 +17,7 @@ def expire_maps(db: Database, settings: Settings) -> None:
     """Maps go with age, or oldest first when they pass their size. Previews last as long as review images."""
     now = utc_now()
     with db.write() as session:
-        room_bytes = settings.maps_gb * 1e9
+        room_bytes = settings.maps_gb * GB
         for row in spectral_scans.scans_with_maps(session):
             room_bytes -= row.map_bytes
             is_old = row.maps_from is not None and now - row.maps_from > timedelta(days=settings.map_days)

@@ -9,7 +9,7 @@ from qa_monitor.artefacts.results import StackResult
 from qa_monitor.dicom.images import read_images
 from qa_monitor.dicom.model import Stack
 
-__all__ = ["Options", "combine_parts", "measure_span", "read_images"]
+__all__ = ["Options", "combine_parts", "measure_excerpt", "read_images"]
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Options:
     review_images: bool = False
 
 
-def measure_span(excerpt: Stack, is_whole: bool, options: Options) -> Part | StackResult:
+def measure_excerpt(excerpt: Stack, is_whole: bool, options: Options) -> Part | StackResult:
     """A short stack is finished on the spot, which saves it a round trip."""
     part = measure(excerpt, options.model)
     return combine_parts(excerpt, [part], options) if is_whole else part

@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import select
 from sqlalchemy.orm import Session, joinedload, selectinload
 
-from qa_monitor.artefacts.records import stack_json
+from qa_monitor.artefacts.records import FAILED_BECAUSE, stack_json
 from qa_monitor.store.tables.exams import ExamRow, NotAssessedRow, SeriesRow, SeriesStatus, StackRow
 
 _BATCH = 500
@@ -33,7 +33,7 @@ def not_assessed_records(session: Session) -> Iterator[dict[str, Any]]:
     """A failed series is listed whole."""
     failed = SeriesRow.status == SeriesStatus.FAILED
     set_aside = select(SeriesRow.uid, NotAssessedRow.files, NotAssessedRow.reason).join(NotAssessedRow.series)
-    failures = select(SeriesRow.uid, SeriesRow.images, "the analysis failed: " + SeriesRow.reason).where(failed)
+    failures = select(SeriesRow.uid, SeriesRow.images, FAILED_BECAUSE + SeriesRow.reason).where(failed)
     for query in (set_aside.where(~failed).order_by(NotAssessedRow.id), failures.order_by(SeriesRow.id)):
         for series_uid, files, reason in session.execute(query.execution_options(yield_per=_BATCH)):
             yield {"series_uid": series_uid, "files": files, "reason": reason}

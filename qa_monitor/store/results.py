@@ -6,7 +6,7 @@ from pathlib import Path
 from sqlalchemy import exists, select, union
 from sqlalchemy.orm import Session
 
-from qa_monitor.artefacts.records import finding_records, stack_columns
+from qa_monitor.artefacts.records import FAILED_BECAUSE, finding_records, stack_columns
 from qa_monitor.artefacts.results import StackResult
 from qa_monitor.clock import utc_now
 from qa_monitor.dicom.model import NotAssessed, Origin, Stack
@@ -57,7 +57,7 @@ def fail_series(session: Session, key: str, files: Collection[Path], origin: Ori
     series = record_series(session, key, files, SeriesStatus.FAILED, reason)
     series.originals_gone = False
     if origin and not _exam_ids(session, series):
-        _set_aside(session, series, origin, len(files), f"the analysis failed: {reason}")
+        _set_aside(session, series, origin, len(files), FAILED_BECAUSE + reason)
         _derive_exams(session, _exam_ids(session, series))
 
 

@@ -11,7 +11,7 @@ from distributed import Client, Security
 from qa_monitor.errors import InputError
 from qa_monitor.pipeline.batches import Runner
 from qa_monitor.pipeline.cluster import cluster_workers
-from qa_monitor.pipeline.tasks import measure_span
+from qa_monitor.pipeline.tasks import measure_excerpt
 from qa_monitor.pipeline.workers import TaskFailedError
 from tests.ct import ct_series
 from tests.pipeline.site import counts, stored, take
@@ -68,7 +68,7 @@ def test_a_series_is_finished_though_a_worker_is_killed_in_the_middle(settings, 
 
         def submit(self, task, *arguments):
             future = workers.submit(task, *arguments)
-            self.spans += task is measure_span
+            self.spans += task is measure_excerpt
             if self.spans == 2:
                 busy = eventually(lambda: [worker for worker, tasks in cluster.processing().items() if tasks])
                 os.kill(pids[busy[0]], signal.SIGKILL)

@@ -11,7 +11,7 @@ from qa_monitor.artefacts.network import SHIPPED_MODEL
 from qa_monitor.clock import utc_now
 from qa_monitor.pipeline.erase import erase_study, expire_review_images
 from qa_monitor.pipeline.reanalysis import reanalyse
-from qa_monitor.pipeline.tasks import measure_span
+from qa_monitor.pipeline.tasks import measure_excerpt
 from qa_monitor.pipeline.workers import ThisProcess, local_workers
 from qa_monitor.progress import unreported
 from qa_monitor.receive.spool import Spool
@@ -69,7 +69,7 @@ class Sabotaged:
         self.workers, self.fault, self.tries = workers, fault, 0
 
     def submit(self, task, *arguments):
-        if task is measure_span and arguments[0].origin.protocol == "Cursed":
+        if task is measure_excerpt and arguments[0].origin.protocol == "Cursed":
             self.tries += 1
             return self.workers.submit(*self.fault)
         return self.workers.submit(task, *arguments)
@@ -124,7 +124,7 @@ def test_a_study_erased_during_its_analysis_does_not_come_back(settings, db):
     class Erasing(ThisProcess):
         def submit(self, task, *arguments):
             future = super().submit(task, *arguments)
-            if task is measure_span:
+            if task is measure_excerpt:
                 erase_study(db, settings, "1.2.3")
             return future
 
