@@ -83,11 +83,12 @@ class SeriesProcessor:
 
     def _record(self, key: str, change: Callable[[Session], object]) -> None:
         """Write a series' outcome, unless its study was erased meanwhile, which takes the claim."""
+        study_uid = safe_uid(self._spool.study_uid(key))
 
         def unless_erased(session: Session) -> None:
             if self._spool.is_unfinished(key):
                 change(session)
-                note_study(session, key, safe_uid(self._spool.study_uid(key)))
+                note_study(session, key, study_uid)
 
         self._write(unless_erased)
 

@@ -214,7 +214,7 @@ class Spool:
 
     def study_uid(self, key: str) -> str:
         """That of its first image, or ""."""
-        with suppress(IndexError, FileNotFoundError, NotUnderstoodError), self.files(key)[0].open("rb") as file:
+        with suppress(IndexError, OSError, NotUnderstoodError), self.files(key)[0].open("rb") as file:
             return identify(file.fileno()).study_uid.decode("ascii", "replace")
         return ""
 

@@ -95,6 +95,14 @@ def test_a_series_that_crashes_or_hangs_a_worker_fails_alone(settings, db, fault
     assert (counts(db)["series"]["done"], reasons(db)) == (2, [])
 
 
+def test_a_spooled_file_that_cannot_be_opened_does_not_hold_up_its_series(settings, db):
+    key = spool_images(settings, ct_series(2, size=32))
+    (Spool.of(settings).folder(key) / "0.dcm").mkdir()
+    drain(settings, db)
+    assert [stack["slices"] for stack in stored(db)] == [2]
+    assert reasons(db)[0].startswith("0.dcm is damaged")
+
+
 def test_a_second_opinion_stands_beside_the_result_that_counts(settings, db, tmp_path):
     take(settings, db, ct_series(2, size=32))
     (before,) = stored(db)
